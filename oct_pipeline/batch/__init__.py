@@ -1,0 +1,1 @@
+"""One scan end to end, whole batches, and the result store."""

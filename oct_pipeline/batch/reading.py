@@ -1,0 +1,103 @@
+"""Reading a batch's sources one step ahead of the computation."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from oct_pipeline.errors import InputError
+from oct_pipeline.readers.details import Details, read_manifest
+from oct_pipeline.readers.discovery import Source
+from oct_pipeline.readers.sources import series_readers
+from oct_pipeline.scan import Scan
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: str
+    reason: str
+
+    @classmethod
+    def of(cls, source: str, error: Exception, *, where: str = "") -> "Failure":
+        if isinstance(error, InputError):
+            reason = str(error)
+        elif isinstance(error, OSError) and error.strerror:
+            reason = f"cannot be read: {error.strerror}"
+        else:
+            reason = f"unexpected {type(error).__name__}: {error}"
+        return cls(source, where + reason)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    source: Source
+    scan: Scan
+    scan_id: str
+    where: str
+    """Which series of its file this is, as a prefix for messages; empty if it is the only one."""
+
+
+def match_manifest(manifest: Path, sources: Sequence[Source]) -> tuple[dict[Source, Details], list[Failure]]:
+    """Each source's details, and a failure for each line that names nothing that exists.
+
+    A line names a source as `features.csv` does, or by its path from the manifest's folder. An export file may be
+    named by the folder that it lies in.
+    """
+    entries = read_manifest(manifest)
+    by_path = {(manifest.parent / name).resolve(): name for name in entries}
+    matched: dict[Source, str] = {}
+    for source in sources:
+        candidates = [source.name, by_path.get(source.path.resolve())]
+        if source.kind != "stack":
+            candidates += [source.name.rpartition("/")[0], by_path.get(source.path.parent.resolve())]
+        if name := next((candidate for candidate in candidates if candidate in entries), None):
+            matched[source] = name
+    names = [source.name for source in matched if matched[source] == source.name]
+    if len(set(names)) < len(names):
+        raise InputError(f"several inputs share a name that {manifest} uses; give their full paths there")
+    unused = entries.keys() - set(matched.values())
+    failures = [
+        Failure(name, "listed in the manifest, but no input has this name")
+        for name in entries
+        if name in unused and not (manifest.parent / name).exists()
+    ]
+    return {source: entries[name] for source, name in matched.items()}, failures
+
+
+def load(
+    sources: Sequence[Source], details: Mapping[Source, Details], for_stacks: Details
+) -> Iterator[tuple[int, Loaded | Failure]]:
+    """Each series with the index of its source. Whatever goes wrong with one becomes a `Failure`."""
+    for index, source in enumerate(sources):
+        try:
+            readers = series_readers(source, details.get(source, Details()), for_stacks=for_stacks)
+        except Exception as error:
+            yield index, Failure.of(source.name, error)
+            continue
+        for number, read in enumerate(readers, 1):
+            where = f"series {number} of {len(readers)}: " if len(readers) > 1 else ""
+            try:
+                scan = read()
+                yield index, Loaded(source, scan, _content_id(scan), where)
+            except Exception as error:
+                yield index, Failure.of(source.name, error, where=where)
+
+
+def _content_id(scan: Scan) -> str:
+    """An id that survives moving and renaming the export, and that tells nothing about the patient."""
+    digest = hashlib.sha256(scan.grey.data)
+    digest.update(f"{scan.grey.shape} {scan.eye} {scan.date}".encode())
+    return digest.hexdigest()[:16]
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each fetched on a thread while the one before it is being used."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

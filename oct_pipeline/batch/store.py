@@ -1,0 +1,100 @@
+"""One scan's stored result: `scans/<scan_id>.h5`. docs/outputs.md describes the layout."""
+
+import datetime
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from oct_pipeline.biomarkers.measurement import Measurement
+from oct_pipeline.errors import InputError
+from oct_pipeline.scan import SURFACES, Geometry, Scan, Surfaces
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class StoredScan:
+    """`surfaces` and `confidence` are (surface, bscan, ascan); each map is (bscan, ascan)."""
+
+    surfaces: np.ndarray
+    confidence: np.ndarray
+    maps: dict[str, np.ndarray]
+    geometry: Geometry
+    center_mm: np.ndarray
+    device_lines: dict[str, np.ndarray]
+    device_thickness_um: dict[str, float]
+    provenance: dict[str, Any]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` only once it is written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_result(
+    path: Path, scan: Scan, surfaces: Surfaces, measurement: Measurement, provenance: Mapping[str, Any]
+) -> None:
+    geometry = scan.geometry
+    with replacing(path) as partial, h5py.File(partial, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["provenance"] = json.dumps(provenance, default=datetime.date.isoformat)
+        file["surfaces"] = surfaces.rows.cpu().numpy()
+        file["surfaces"].attrs["names"] = SURFACES
+        file["confidence"] = surfaces.confidence.cpu().numpy()
+        for name, values in measurement.maps.items():
+            file[f"maps/{name}"] = values.cpu().numpy()
+        file["geometry/starts_mm"], file["geometry/ends_mm"] = geometry.starts_mm, geometry.ends_mm
+        file["geometry/center_mm"] = measurement.center_mm
+        file["geometry"].attrs.update(
+            rows=scan.grey.shape[1],
+            axial_um=geometry.axial_um,
+            lateral_um=geometry.lateral_um,
+            bscan_um=geometry.bscan_um,
+            scale_source=geometry.scale_source,
+            direction=geometry.direction,
+        )
+        lines, grid = file.create_group("device/lines"), file.create_group("device/grid")
+        lines.update(scan.device_lines)
+        if scan.device_grid:
+            grid["center_mm"] = scan.device_grid.center_mm
+            grid.attrs.update(scan.device_grid.thickness_um)
+
+
+def read_result(path: str | Path) -> StoredScan:
+    """Open a file from a results folder's `scans/`."""
+    try:
+        with h5py.File(path) as file:
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
+            place = file["geometry"]
+            return StoredScan(
+                surfaces=file["surfaces"][()],
+                confidence=file["confidence"][()],
+                maps={name: values[()] for name, values in file["maps"].items()},
+                geometry=Geometry(
+                    place["starts_mm"][()],
+                    place["ends_mm"][()],
+                    file["surfaces"].shape[2],
+                    float(place.attrs["axial_um"]),
+                    place.attrs["scale_source"],
+                ),
+                center_mm=place["center_mm"][()],
+                device_lines={name: rows[()] for name, rows in file["device/lines"].items()},
+                device_thickness_um={name: float(um) for name, um in file["device/grid"].attrs.items()},
+                provenance=json.loads(file.attrs["provenance"]),
+            )
+    except (OSError, KeyError) as error:
+        raise InputError(f"{path} is missing, damaged, or not a scan's result") from error

@@ -1,0 +1,1 @@
+"""En-face maps, the fovea, the ETDRS grid, choroid points and quality."""

@@ -1,0 +1,80 @@
+"""Every feature's name, meaning and unit, in the table's order."""
+
+from typing import NamedTuple
+
+from oct_pipeline.biomarkers.maps import MAPS
+from oct_pipeline.biomarkers.points import DISTANCES_MM
+from oct_pipeline.scan import LAYERS, SUBFIELDS
+
+
+class Column(NamedTuple):
+    meaning: str
+    unit: str = ""
+
+
+CENTRAL_SUBFIELDS = SUBFIELDS[:5]
+THICKNESS_LAYERS = ("retina", *LAYERS)
+_TISSUE = {
+    "retina": "the retina (ILM to BM)",
+    "inner_retina": "the inner retina (ILM to OPL)",
+    "onl": "the outer nuclear layer (OPL to ELM)",
+    "is": "the inner segments (ELM to EZ)",
+    "os": "the outer segments with any subretinal fluid (EZ to RPE)",
+    "rpedc": "the RPE-drusen complex (RPE to BM)",
+    "choroid": "the choroid (BM to CSI)",
+    "subrpe": "the slab under BM",
+}
+_KINDS = {
+    "thickness": "thickness",
+    "mean": "mean-intensity projection",
+    "min": "minimum-intensity projection",
+    "max": "maximum-intensity projection",
+    "rsap": "restricted summed-area projection",
+}
+_STATISTICS = {"mean": "Mean", "sd": "Standard deviation"}
+
+
+def map_column(name: str) -> Column:
+    tissue, _, kind = name.rpartition("_")
+    return Column(f"{_KINDS[kind]} of {_TISSUE[tissue]}", "um" if kind == "thickness" else "grey")
+
+
+def _grid_columns(maps: tuple[str, ...], subfields: tuple[str, ...], statistics: tuple[str, ...]) -> dict[str, Column]:
+    return {
+        f"{name}_{subfield}_{statistic}": Column(
+            f"{_STATISTICS[statistic]} over the {subfield.replace('_', ' ')} subfield "
+            f"of the {map_column(name).meaning}",
+            map_column(name).unit,
+        )
+        for name in maps
+        for subfield in subfields
+        for statistic in statistics
+    }
+
+
+_OCT270 = _grid_columns(MAPS, CENTRAL_SUBFIELDS, ("mean", "sd"))
+OCT270 = tuple(_OCT270)
+
+POINTS = {
+    "retina_center_point": Column("Thickness of the retina (ILM to BM) at the grid's centre", "um"),
+    "choroid_subfoveal": Column("Thickness of the choroid at the grid's centre", "um"),
+} | {
+    f"choroid_{side}_{name}": Column(f"Thickness of the choroid {distance:g} mm {side} to the grid's centre", "um")
+    for name, distance in DISTANCES_MM.items()
+    for side in ("nasal", "temporal", "superior", "inferior")
+}
+
+FEATURES: dict[str, Column] = (
+    _OCT270
+    | _grid_columns(tuple(f"{layer}_thickness" for layer in THICKNESS_LAYERS), SUBFIELDS, ("mean",))
+    | {
+        f"{layer}_volume_{diameter}mm": Column(f"Volume of {_TISSUE[layer]} within the {diameter} mm circle", "mm3")
+        for layer in THICKNESS_LAYERS
+        for diameter in (3, 6)
+    }
+    | {
+        f"coverage_{name}": Column(f"Share of the {name.replace('_', ' ')} subfield with a measured ILM and BM", "0-1")
+        for name in SUBFIELDS
+    }
+    | POINTS
+)

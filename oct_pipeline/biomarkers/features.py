@@ -1,0 +1,46 @@
+"""From en-face maps to a row of features."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oct_pipeline.biomarkers.columns import FEATURES, THICKNESS_LAYERS
+from oct_pipeline.biomarkers.etdrs import AREAS_MM2, grid_values
+from oct_pipeline.biomarkers.points import point_values
+from oct_pipeline.scan import LAYERS, SUBFIELDS, Eye, Geometry
+
+# Where a layer is mostly absent, the intensity of its last scraps would be noise.
+_MIN_PRESENT_SHARE = 0.05
+
+
+def feature_row(
+    maps: Mapping[str, Tensor], geometry: Geometry, *, center_mm: np.ndarray, eye: Eye, min_coverage: float
+) -> dict[str, float]:
+    """The columns of `FEATURES`, from the 27 maps and `retina_thickness`. Whatever cannot be measured is NaN."""
+    names = list(maps)
+    grid = grid_values(torch.stack(list(maps.values())), geometry, center_mm=center_mm, eye=eye)
+    row: dict[str, float] = {}
+    means = {}
+    for index, name in enumerate(names):
+        # A layer that has been lost was still scanned and measured, so its coverage is that of its thickness.
+        tissue = name.rpartition("_")[0]
+        measured = grid.coverage[names.index(f"{tissue}_thickness") if tissue in LAYERS else index]
+        usable = (measured >= min_coverage) & (grid.coverage[index] >= _MIN_PRESENT_SHARE)
+        means[name] = np.where(usable, grid.mean[index], np.nan)
+        for statistic, values in (("mean", means[name]), ("sd", np.where(usable, grid.sd[index], np.nan))):
+            row |= {f"{name}_{subfield}_{statistic}": value for subfield, value in zip(SUBFIELDS, values, strict=True)}
+    for layer in THICKNESS_LAYERS:
+        volumes_mm3 = means[f"{layer}_thickness"] / 1000 * AREAS_MM2
+        row |= {f"{layer}_volume_3mm": volumes_mm3[:5].sum(), f"{layer}_volume_6mm": volumes_mm3.sum()}
+    coverage = grid.coverage[names.index("retina_thickness")]
+    row |= {f"coverage_{subfield}": share for subfield, share in zip(SUBFIELDS, coverage, strict=True)}
+
+    retina, choroid = (
+        point_values(maps[f"{layer}_thickness"], geometry, center_mm=center_mm, eye=eye)
+        for layer in ("retina", "choroid")
+    )
+    row |= {"retina_center_point": retina["subfoveal"]} | {f"choroid_{name}": um for name, um in choroid.items()}
+    sided = ("nasal", "temporal") if eye == "unknown" else ()
+    return {name: np.nan if any(side in name for side in sided) else float(row[name]) for name in FEATURES}

@@ -1,0 +1,79 @@
+"""Finding the fovea."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from oct_pipeline.biomarkers.sampling import sample
+from oct_pipeline.scan import BM, ILM, OPL, Geometry, Surfaces
+
+MIN_CONFIDENCE = 0.4
+_STEP_MM = 0.05
+_RIM_MM = 0.9
+_FULL_DEPTH_UM = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fovea:
+    """The best candidate on the localizer, and a confidence from 0 to 1."""
+
+    position_mm: np.ndarray
+    confidence: float
+
+    @property
+    def found(self) -> bool:
+        return self.confidence >= MIN_CONFIDENCE
+
+
+def find_fovea(surfaces: Surfaces, geometry: Geometry) -> Fovea:
+    """Look for a pit in the inner retina that has a rim on every side.
+
+    The thinnest retina is often elsewhere: in atrophy, at the edge of the scan, or anywhere but over a lesion. The
+    inner layers part at the fovea whatever lies beneath them. Without an OPL line, ILM to BM has to serve.
+    Confidence grows with the pit's depth and falls if a second pit rivals it.
+    """
+    rows = surfaces.rows
+    layered = bool(rows[OPL].isfinite().sum() > rows[BM].isfinite().sum() / 2)
+    points = _lattice(geometry)
+    thickness_um = ((rows[OPL] if layered else rows[BM]) - rows[ILM]) * geometry.axial_um
+    floor = _blur(sample(thickness_um[None], geometry, points)[0].cpu().numpy(), 0.08)
+    rim = _rim(_blur(floor, 0.12), is_line=geometry.bscans == 1)
+    depth = np.nan_to_num(rim - floor).clip(min=0)
+    if layered:
+        # A dip between two swellings is deep too, but its floor is not thin.
+        depth *= np.nan_to_num(2 * depth / np.maximum(rim, 1)).clip(max=1)
+    # Fixation is usually near the scan's centre, which settles close calls.
+    score = depth / (1 + (np.linalg.norm(points - geometry.center_mm, axis=2) / 4) ** 2)
+    best = np.unravel_index(score.argmax(), score.shape)
+    if score[best] <= 0:
+        return Fovea(geometry.center_mm, 0.0)
+    distance = np.linalg.norm(points - points[best], axis=2)
+    rival = score[distance > _RIM_MM].max(initial=0) / score[best]
+    bottom = np.nan_to_num(floor[best] + 0.3 * depth[best] - floor).clip(min=0) * (distance < 0.5)
+    position = np.average(points.reshape(-1, 2), axis=0, weights=bottom.ravel() + 1e-6 * (distance.ravel() == 0))
+    return Fovea(position, float(min(depth[best] / _FULL_DEPTH_UM, 1) * (1 - rival**2)))
+
+
+def _lattice(geometry: Geometry) -> np.ndarray:
+    """Evenly spaced points over the scan, shape (across, along, 2)."""
+    extents_mm = np.ptp(geometry.offsets_mm), geometry.ascans * geometry.lateral_um / 1000
+    across, along = (np.arange(-(half := int(extent / 2 / _STEP_MM)), half + 1) * _STEP_MM for extent in extents_mm)
+    return geometry.center_mm + across[:, None, None] * geometry.across + along[:, None] * geometry.along
+
+
+def _blur(values: np.ndarray, sd_mm: float) -> np.ndarray:
+    known = np.isfinite(values)
+    total, weight = (ndimage.gaussian_filter(part, sd_mm / _STEP_MM) for part in (np.nan_to_num(values), 1.0 * known))
+    return np.where(known, total / np.maximum(weight, 1e-9), np.nan)
+
+
+def _rim(values: np.ndarray, *, is_line: bool) -> np.ndarray:
+    """The low side of a ring around each point; NaN where much of the ring was not scanned."""
+    reach = round(_RIM_MM / _STEP_MM)
+    padded = np.pad(values, reach, constant_values=np.nan)
+    angles = np.linspace(0, 2 * np.pi, 2 if is_line else 12, endpoint=False)
+    shifts = reach + np.round(reach * np.stack([np.sin(angles), np.cos(angles)], axis=1)).astype(int)
+    ring = np.stack([padded[y : y + values.shape[0], x : x + values.shape[1]] for y, x in shifts])
+    low_side = np.sort(ring, axis=0)[0 if is_line else 1]
+    return np.where(np.isfinite(ring).mean(axis=0) > 0.55, low_side, np.nan)

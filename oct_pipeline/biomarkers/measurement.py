@@ -1,0 +1,61 @@
+"""Everything that is measured on one segmented scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from oct_pipeline.biomarkers.columns import CENTRAL_SUBFIELDS, FEATURES
+from oct_pipeline.biomarkers.features import feature_row
+from oct_pipeline.biomarkers.fovea import Fovea, find_fovea
+from oct_pipeline.biomarkers.maps import en_face_maps, retinal_thickness
+from oct_pipeline.biomarkers.quality import Quality, judge
+from oct_pipeline.biomarkers.settings import Center, Settings
+from oct_pipeline.scan import Scan, Surfaces
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    maps: Mapping[str, Tensor]
+    """The 27 maps, each (bscan, ascan)."""
+    retina_thickness_um: Tensor
+    fovea: Fovea
+    center: Center
+    """What the grid was really centred on, after any fall-back."""
+    center_mm: np.ndarray
+    quality: Quality
+    features: Mapping[str, float]
+    """All NaN if the scan failed."""
+
+
+def measure(scan: Scan, surfaces: Surfaces, settings: Settings | None = None) -> Measurement:
+    """The maps, grid centre, quality verdict and features of a scan."""
+    settings, geometry = settings or Settings(), scan.geometry
+    maps = en_face_maps(scan, surfaces, settings)
+    retina_um = retinal_thickness(surfaces, axial_um=geometry.axial_um)
+    fovea = find_fovea(surfaces, geometry)
+    center, center_mm, doubts = _choose_center(scan, fovea, settings.center)
+    features = feature_row(
+        maps | {"retina_thickness": retina_um},
+        geometry,
+        center_mm=center_mm,
+        eye=scan.eye,
+        min_coverage=settings.min_coverage,
+    )
+    thin = [name for name in CENTRAL_SUBFIELDS if features[f"coverage_{name}"] < settings.min_coverage]
+    if geometry.bscans > 1 and thin:
+        doubts += (f"low_coverage ({', '.join(thin)})",)
+    quality = judge(scan, surfaces, doubts=doubts)
+    if quality.verdict == "fail":
+        features = dict.fromkeys(FEATURES, np.nan)
+    return Measurement(maps, retina_um, fovea, center, center_mm, quality, features)
+
+
+def _choose_center(scan: Scan, fovea: Fovea, wanted: Center) -> tuple[Center, np.ndarray, tuple[str, ...]]:
+    if wanted == "fovea" and fovea.found:
+        return wanted, fovea.position_mm, ()
+    if wanted == "device" and scan.device_grid:
+        return wanted, scan.device_grid.center_mm, ()
+    missing = {"fovea": "fovea_not_found", "device": "no_device_grid"}.get(wanted)
+    return "scan", scan.geometry.center_mm, (f"{missing} (the grid is on the scan's centre)",) if missing else ()

@@ -1,0 +1,40 @@
+"""Messages and exit statuses: 0 all done, 1 some inputs gave no row, 2 a bad call or nothing usable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from oct_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from oct_pipeline.batch.running import RunResult
+
+_MOST_FAILURES_SHOWN = 10
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn the user's mistakes and the disk's refusals into one line and status 2."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2) from error
+
+
+def finish_run(result: RunResult) -> None:
+    features, failures = result.features, result.failures
+    for source, reason in failures.head(_MOST_FAILURES_SHOWN).itertuples(index=False):
+        typer.echo(f"{source}: {reason}", err=True)
+    if len(failures):
+        typer.echo(f"Inputs that gave no row: {len(failures)}, listed in {result.out / 'failures.csv'}", err=True)
+    if features.empty:
+        raise typer.Exit(2)
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in features["qc"].value_counts().items())
+    typer.echo(f"Scans:    {len(features)} ({verdicts})")
+    typer.echo(f"Features: {result.out / 'features.csv'}\nReport:   {result.out / 'report.html'}")
+    raise typer.Exit(1 if len(failures) else 0)

@@ -1,0 +1,12 @@
+"""Errors that are the input's fault. Their messages are written for the user."""
+
+
+class InputError(ValueError):
+    """A file, option or setting that cannot be used; the message names the cause and the mend."""
+
+
+class MissingExtraError(InputError):
+    """A feature needs libraries that a plain install leaves out."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f'{feature} needs the "{extra}" extra: in the checkout, run pip install ".[{extra}]"')

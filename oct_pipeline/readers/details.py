@@ -1,0 +1,129 @@
+"""What the user says about a source: on the command line for every stack, or source by source in a manifest."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import dateutil.parser
+
+from oct_pipeline.errors import InputError
+from oct_pipeline.scan import Eye, Scan
+from oct_pipeline.tables import Row, read_table
+
+# On the localizer: the way that columns run, and the way that B-scans step.
+DIRECTIONS = {
+    "horizontal": ((1, 0), (0, -1)),
+    "horizontal-inferior-first": ((1, 0), (0, -1)),
+    "horizontal-superior-first": ((1, 0), (0, 1)),
+    "vertical": ((0, -1), (1, 0)),
+    "vertical-left-first": ((0, -1), (1, 0)),
+    "vertical-right-first": ((0, -1), (-1, 0)),
+}
+_EYES: dict[str, Eye] = {
+    "od": "OD",
+    "r": "OD",
+    "right": "OD",
+    "os": "OS",
+    "l": "OS",
+    "left": "OS",
+    "unknown": "unknown",
+}
+_SPACING = ("axial_um", "lateral_um", "bscan_um")
+_COLUMNS = ("source", "patient", "date", "eye", *_SPACING, "direction")
+
+
+@dataclass(frozen=True)
+class Details:
+    """None stands for "not said". Spacing and direction apply to plain images alone."""
+
+    eye: Eye | None = None
+    spacing_um: tuple[float, float, float] | None = None
+    direction: str | None = None
+    patient: str | None = None
+    date: datetime.date | None = None
+
+    @classmethod
+    def parse(cls, *, eye: str | None, spacing_um: Sequence[float] | None, direction: str | None) -> Details:
+        if eye and eye.lower() not in _EYES:
+            raise InputError(f'eye is "{eye}"; give OD, OS or unknown')
+        if direction and direction.lower() not in DIRECTIONS:
+            raise InputError(f'direction is "{direction}"; choose from {", ".join(DIRECTIONS)}')
+        spacing = None
+        if spacing_um is not None:
+            if len(spacing_um) != 3 or not (0.5 <= spacing_um[0] <= 30 and 1 <= spacing_um[1] <= 200):
+                raise InputError(
+                    "spacing is three numbers in microns: axial (0.5 to 30; a Spectralis has 3.87), "
+                    "lateral (1 to 200) and between B-scans"
+                )
+            spacing = (spacing_um[0], spacing_um[1], spacing_um[2])
+        return cls(_EYES[eye.lower()] if eye else None, spacing, direction.lower() if direction else None)
+
+    def over(self, defaults: Details) -> Details:
+        """These details, with `defaults` where nothing is said."""
+        return dataclasses.replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
+
+    def applied_to(self, scan: Scan) -> Scan:
+        """The scan under this patient and date. An eye fills in for an export's, but never overrules it."""
+        if self.eye in ("OD", "OS") and self.eye != scan.eye:
+            if scan.eye != "unknown":
+                raise InputError(f"the manifest says {self.eye} but the export says {scan.eye}; correct the manifest")
+            warnings = tuple(warning for warning in scan.warnings if warning != "eye_not_stated")
+            scan = dataclasses.replace(scan, eye=self.eye, warnings=warnings)
+        return dataclasses.replace(scan, patient=self.patient or scan.patient, date=self.date or scan.date)
+
+
+def read_manifest(path: Path) -> dict[str, Details]:
+    """Details keyed by source, written with forward slashes."""
+    entries: dict[str, Details] = {}
+    for row in read_table(path, keys=["source"]):
+        _refuse_near_misses(row)
+        source = Path(row.text("source").replace("\\", "/")).as_posix()
+        if not row.text("source") or source in entries:
+            raise row.error(f"{source} is listed twice" if source in entries else "source is empty")
+        spacing = [row.number(column) for column in _SPACING]
+        try:
+            details = Details.parse(
+                eye=row.text("eye"),
+                spacing_um=None if all(map(math.isnan, spacing)) else spacing,
+                direction=row.text("direction"),
+            )
+            entries[source] = dataclasses.replace(
+                details, patient=row.text("patient") or None, date=_parse_date(row.text("date"))
+            )
+        except InputError as error:
+            raise row.error(str(error)) from error
+    if not entries:
+        raise InputError(f"{path} lists no sources")
+    return entries
+
+
+def _refuse_near_misses(row: Row) -> None:
+    """Other columns are ignored, but `patient_id` without `patient` would drop the ids without a word."""
+    for column in set(_COLUMNS) - row.cells.keys():
+        for name in row.cells.keys() - set(_COLUMNS):
+            if column.removesuffix("_um") in re.split(r"[_\W]|id$", name) or (column, name) == ("eye", "laterality"):
+                raise InputError(f"{row.path} has a column {name} but no {column}; rename it, or add an empty {column}")
+
+
+def _parse_date(text: str) -> datetime.date | None:
+    if not text:
+        return None
+    # Two defaults expose a missing part, and two orders an ambiguous one.
+    orders = (False,) if re.match(r"\d{4}", text) else (False, True)
+    try:
+        readings = {
+            dateutil.parser.parse(text, default=default, dayfirst=dayfirst).date()
+            for dayfirst in orders
+            for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3))
+        }
+    except (ValueError, OverflowError) as error:
+        raise InputError(f'date is "{text}", which is not a date; write it as YYYY-MM-DD') from error
+    if len(readings) > 1 or not re.search(r"\d{4}", text):
+        raise InputError(f'the date "{text}" can be read in more than one way; write it as YYYY-MM-DD')
+    return readings.pop()

@@ -1,0 +1,94 @@
+"""B-scan image files, and the padding in them."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from oct_pipeline.errors import InputError
+
+IMAGE_SUFFIXES = (".tif", ".tiff", ".bmp", ".png", ".jpg", ".jpeg")
+MAX_SIDE, MAX_BSCANS, MAX_VOXELS = 8192, 2048, 1_000_000_000
+MIN_SIDE = 16
+_WHITE = 245
+
+
+def check_size(bscans: int, rows: int, ascans: int) -> None:
+    """Refuse an impossible or enormous scan before any memory is set aside for it."""
+    sides = MIN_SIDE <= rows <= MAX_SIDE and MIN_SIDE <= ascans <= MAX_SIDE
+    if not (sides and 1 <= bscans <= MAX_BSCANS and bscans * rows * ascans <= MAX_VOXELS):
+        raise InputError(
+            f"{bscans} B-scans of {ascans} x {rows} pixels is outside the limits: up to {MAX_BSCANS} B-scans, "
+            f"sides of {MIN_SIDE} to {MAX_SIDE} pixels and {MAX_VOXELS:,} pixels in all"
+        )
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Rows and columns, from the file's header alone."""
+    with _open(path) as image:
+        return image.height, image.width
+
+
+def read_image(path: Path) -> np.ndarray:
+    """An 8-bit image as greys (row, ascan)."""
+    with _open(path) as image:
+        check_size(1, image.height, image.width)
+        if image.mode.startswith(("I", "F")):
+            raise InputError(f"{path.name} has more than 8 bits a pixel, so its intensity scale is unknown")
+        if getattr(image, "n_frames", 1) > 1:
+            raise InputError(f"{path.name} holds several pages; save each B-scan as a file of its own")
+        try:
+            return np.asarray(image.convert("L"))
+        except (OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"{path.name} is truncated or damaged") from error
+
+
+def read_images(paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """B-scans of one size as greys and a validity mask, both (bscan, row, ascan)."""
+    size = image_size(paths[0])
+    check_size(len(paths), *size)
+    grey = np.empty((len(paths), *size), np.uint8)
+    for index, path in enumerate(paths):
+        image = read_image(path)
+        if image.shape != size:
+            raise InputError(
+                f"{path.name} is {image.shape[1]} x {image.shape[0]} pixels but {paths[0].name} is "
+                f"{size[1]} x {size[0]}; the B-scans of one volume have one size"
+            )
+        grey[index] = image
+    return grey, mask_padding(grey)
+
+
+def mask_padding(grey: np.ndarray) -> np.ndarray:
+    """Blacken, in place, what aligning the B-scans left at their edges; returns the mask of real pixels.
+
+    Padding is white wedges that touch the border, and wholly black columns. Black above or below the retina cannot be
+    told from a true zero, and stays valid.
+    """
+    valid = np.ones(grey.shape, bool)
+    for image, real in zip(grey, valid, strict=True):
+        if sum(int((edge >= _WHITE).sum()) for edge in _edges(image)) >= 24:
+            regions, _ = ndimage.label(image >= _WHITE)
+            touching, length = np.unique(np.concatenate(_edges(regions)), return_counts=True)
+            # A bright band of retina meets the border too, but only over a few rows.
+            wedges = np.isin(regions, touching[(touching > 0) & (length >= 24)])
+            real &= ~ndimage.binary_dilation(wedges, iterations=2)
+            image *= real
+        real &= image.any(axis=0)
+    return valid
+
+
+def _edges(image: np.ndarray) -> list[np.ndarray]:
+    return [image[0], image[-1], image[:, 0], image[:, -1]]
+
+
+def _open(path: Path) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return Image.open(path)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or "it is empty, truncated or not an image"
+        raise InputError(f"cannot open {path.name}: {cause}") from error

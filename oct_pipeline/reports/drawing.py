@@ -1,0 +1,62 @@
+"""Pictures for the pages: embedded JPEGs and SVG paths, which cost a millisecond where a plotted figure costs fifty."""
+
+import base64
+import io
+from functools import cache
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+SURFACE_COLORS = ("#ff5c5c", "#ffa733", "#f5f549", "#4be36b", "#29d8f5", "#5b8cff", "#f06bff")
+# Dark to light in even steps of lightness, so that it also reads in grey and to colour-blind eyes.
+THICKNESS_COLORS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+GREY_COLORS = ("#000000", "#ffffff")
+MISSING_COLOR = "#e6d5c3"
+
+
+@cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("oct_pipeline.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = lambda value, digits=0: f"{value:.{digits}f}" if np.isfinite(value) else "–"
+    return environment.get_template(name)
+
+
+def jpeg_uri(pixels: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+@cache
+def _palette(colors: tuple[str, ...]) -> np.ndarray:
+    """255 shades through `colors`, then the colour of missing values."""
+    stops = np.array([list(bytes.fromhex(color[1:])) for color in (*colors, MISSING_COLOR)])
+    shades = [np.interp(np.linspace(0, len(colors) - 1, 255), range(len(colors)), part) for part in stops[:-1].T]
+    return np.vstack([np.transpose(shades), stops[-1]]).astype(np.uint8)
+
+
+def heat_map(values: np.ndarray, colors: tuple[str, ...]) -> tuple[str, float, float]:
+    """A map as a picture, with the values at the two ends of its colour scale."""
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known[::3], [0.2, 99.8]) if known.size else (np.nan, np.nan)
+    shade = np.nan_to_num(((values - low) / max(high - low, 1e-6)).clip(0, 1) * 254, nan=255)
+    return jpeg_uri(_palette(colors).take(shade.astype(np.uint8), axis=0)), low, high
+
+
+def line_path(values: np.ndarray, *, points: int = 256) -> str:
+    """SVG path data through the pixel centres of a line of rows, broken where they are missing."""
+    step = max(len(values) // points, 1)
+    rows = values[::step] + 0.5
+    known = np.isfinite(rows)
+    starts = known & ~np.r_[False, known[:-1]]
+    return "".join(
+        f"{'M' if start else ' '}{index * step + 0.5} {row:.1f}"
+        for index, row, start in zip(np.flatnonzero(known).tolist(), rows[known].tolist(), starts[known], strict=True)
+    )

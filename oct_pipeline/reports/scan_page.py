@@ -1,0 +1,89 @@
+"""A scan's page: B-scans with their surfaces, the maps, and the grid with its values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from oct_pipeline.biomarkers.columns import POINTS, THICKNESS_LAYERS, map_column
+from oct_pipeline.biomarkers.etdrs import side_directions
+from oct_pipeline.biomarkers.measurement import Measurement
+from oct_pipeline.biomarkers.quality import ascan_confidence
+from oct_pipeline.biomarkers.sampling import sample
+from oct_pipeline.reports import drawing
+from oct_pipeline.scan import SUBFIELDS, SURFACES, Scan, Surfaces
+
+_MAP_PX, _MAP_HALF_WIDTH_MM = 160, 3.3
+_EVENLY_SPACED_BSCANS = 7
+_LABEL_RADIUS_MM = {"central": 0, "inner": 1, "outer": 2.25}
+
+
+def scan_page(scan: Scan, surfaces: Surfaces, measurement: Measurement, row: Mapping[str, Any]) -> str:
+    """Self-contained HTML. `row` is the scan's row of the feature table."""
+    sides = side_directions(scan.eye) | {"": np.zeros(2)}
+    labels = {name: _LABEL_RADIUS_MM[name.partition("_")[0]] * sides[name.partition("_")[2]] for name in SUBFIELDS}
+    return drawing.template("scan.html").render(
+        row=row,
+        bscans=_bscans(scan, surfaces, measurement),
+        colors=dict(zip(SURFACES, drawing.SURFACE_COLORS, strict=True)),
+        maps=_maps(scan, measurement) if scan.geometry.bscans > 1 else {},
+        half_width=_MAP_HALF_WIDTH_MM,
+        missing_color=drawing.MISSING_COLOR,
+        labels=labels,
+        layers=THICKNESS_LAYERS,
+        device_um=scan.device_grid.thickness_um if scan.device_grid else {},
+        points=POINTS,
+        edges={"OD": ("T", "N"), "OS": ("N", "T")}.get(scan.eye, ("", "")),
+    )
+
+
+def _bscans(scan: Scan, surfaces: Surfaces, measurement: Measurement) -> list[dict[str, Any]]:
+    """The B-scan through the grid's centre, the least confident one, and an even sample of the rest."""
+    geometry = scan.geometry
+    _, height, width = scan.grey.shape
+    rows = surfaces.rows.cpu().numpy()
+    confidence = ascan_confidence(surfaces).nanmean(dim=1).cpu().numpy()
+    central = int(np.abs(geometry.offsets_mm - measurement.center_mm @ geometry.across).argmin())
+    notes = {central: "through the grid's centre"}
+    if np.isfinite(confidence).any():
+        notes.setdefault(int(np.nanargmin(confidence)), "least confident")
+    for index in np.linspace(0, geometry.bscans - 1, _EVENLY_SPACED_BSCANS).round().astype(int).tolist():
+        notes.setdefault(index, "")
+    along_mm = (measurement.center_mm - geometry.starts_mm[central]) @ geometry.along
+    pictures = []
+    for index, note in notes.items():
+        known = rows[:, index][np.isfinite(rows[:, index])]
+        top = max(int(known.min()) - 40, 0) if known.size and measurement.quality.verdict != "fail" else 0
+        bottom = min(max(int(known.max()) + 50, top + 300), height) if top else height
+        pictures.append(
+            {
+                "number": index + 1,
+                "note": note,
+                "confidence": confidence[index],
+                "image": drawing.jpeg_uri(scan.grey[index, top:bottom]),
+                "top": top,
+                "width": width,
+                "height": bottom - top,
+                # Depth is stretched threefold, as HEYEX shows it.
+                "aspect": width * geometry.lateral_um / (3 * (bottom - top) * geometry.axial_um),
+                "paths": [drawing.line_path(line) for line in rows[:, index]],
+                "center": along_mm * 1000 / geometry.lateral_um if index == central else None,
+            }
+        )
+    return pictures
+
+
+def _maps(scan: Scan, measurement: Measurement) -> dict[str, dict[str, Any]]:
+    """Every map as on the fundus, superior up, around the grid's centre."""
+    maps = {"retina_thickness": measurement.retina_thickness_um, **measurement.maps}
+    steps = ((np.arange(_MAP_PX) + 0.5) / _MAP_PX * 2 - 1) * _MAP_HALF_WIDTH_MM
+    points = measurement.center_mm + np.stack(np.meshgrid(steps, steps), axis=2)
+    upright = sample(torch.stack(list(maps.values())), scan.geometry, points).contiguous().cpu().numpy()
+    pictures = {}
+    for name, values in zip(maps, upright, strict=True):
+        column = map_column(name)
+        colors = drawing.THICKNESS_COLORS if column.unit == "um" else drawing.GREY_COLORS
+        image, low, high = drawing.heat_map(values, colors)
+        pictures[name] = {"image": image, "low": low, "high": high, "colors": ",".join(colors), "column": column}
+    return pictures

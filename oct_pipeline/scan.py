@@ -1,0 +1,189 @@
+"""The frozen values that every stage shares."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from oct_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SURFACES = ("ilm", "opl", "elm", "ez", "rpe", "bm", "csi")
+ILM, OPL, ELM, EZ, RPE, BM, CSI = range(len(SURFACES))
+# Layer i lies between surfaces i and i + 1.
+LAYERS = ("inner_retina", "onl", "is", "os", "rpedc", "choroid")
+# HEYEX's names for the lines nearest to each surface.
+DEVICE_LINES = ("ILM", "OPL", "ELM", "PR1", "RPE", "BM", "CHO")
+
+SUBFIELDS = (
+    "central",
+    *(f"{ring}_{side}" for ring in ("inner", "outer") for side in ("nasal", "superior", "temporal", "inferior")),
+)
+
+SPECTRALIS_AXIAL_UM = 3.87167
+
+Eye = Literal["OD", "OS", "unknown"]
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Where each A-scan lies on the fundus.
+
+    Positions are (x, y) in millimetres as on the localizer: x runs to the image's right, y from superior to inferior.
+    `starts_mm` and `ends_mm`, shape (bscan, 2), are the outer edges of each B-scan's first and last column.
+    """
+
+    starts_mm: np.ndarray
+    ends_mm: np.ndarray
+    ascans: int
+    axial_um: float
+    scale_source: Literal["read", "supplied"] = "read"
+
+    def __post_init__(self) -> None:
+        if not (np.abs([self.starts_mm, self.ends_mm]) < 1000).all():
+            raise InputError("the B-scan coordinates are missing or damaged; export the scan again")
+        if not 0.5 <= self.axial_um <= 30:
+            raise InputError(f"an axial spacing of {self.axial_um:g} um is outside 0.5 to 30 um; check its unit")
+        if not 1 <= self.lateral_um <= 200:
+            raise InputError(f"a lateral spacing of {self.lateral_um:g} um is outside 1 to 200 um; check its unit")
+        lines = self.ends_mm - self.starts_mm
+        if np.linalg.norm(lines - lines[0], axis=1).max() > 0.02 * np.linalg.norm(lines[0]):
+            raise InputError("the B-scans are not parallel lines of one length; radial scans are not supported")
+        if self.bscans > 1 and np.diff(np.sort(self.offsets_mm)).min() < 1e-4:
+            raise InputError("two B-scans lie at the same position, so this is neither a volume nor a line scan")
+
+    @classmethod
+    def raster(
+        cls,
+        *,
+        bscans: int,
+        ascans: int,
+        axial_um: float,
+        lateral_um: float,
+        bscan_um: float,
+        along: tuple[float, float] = (1, 0),
+        across: tuple[float, float] = (0, -1),
+        center_mm: tuple[float, float] = (0, 0),
+    ) -> Geometry:
+        """Evenly spaced B-scans. Columns run `along`, B-scans step `across`; the defaults are HEYEX's order."""
+        steps_mm = (np.arange(bscans) - (bscans - 1) / 2) * bscan_um / 1000
+        middles = np.add(center_mm, np.outer(steps_mm, across))
+        half = np.multiply(along, ascans * lateral_um / 2000)
+        return cls(middles - half, middles + half, ascans, axial_um, "supplied")
+
+    @property
+    def bscans(self) -> int:
+        return len(self.starts_mm)
+
+    @property
+    def lateral_um(self) -> float:
+        return float(np.linalg.norm(self.ends_mm - self.starts_mm, axis=1).mean() * 1000 / self.ascans)
+
+    @property
+    def along(self) -> np.ndarray:
+        """The unit vector along the B-scans, from the first column to the last."""
+        line = (self.ends_mm - self.starts_mm).mean(axis=0)
+        return line / np.linalg.norm(line)
+
+    @property
+    def across(self) -> np.ndarray:
+        """A unit vector at right angles to the B-scans, whatever their order."""
+        return np.array([-self.along[1], self.along[0]])
+
+    @property
+    def offsets_mm(self) -> np.ndarray:
+        """Each B-scan's position along `across`."""
+        return (self.starts_mm + self.ends_mm) / 2 @ self.across
+
+    @property
+    def bscan_um(self) -> float:
+        """Mean distance between neighbouring B-scans; NaN for a line scan."""
+        return float(np.ptp(self.offsets_mm) * 1000 / (self.bscans - 1)) if self.bscans > 1 else np.nan
+
+    @property
+    def center_mm(self) -> np.ndarray:
+        """The middle of the scanned area."""
+        middles = (self.starts_mm + self.ends_mm) / 2
+        return (middles[self.offsets_mm.argmin()] + middles[self.offsets_mm.argmax()]) / 2
+
+    @property
+    def direction(self) -> str:
+        """The nearest axis and, for a volume, the side of the first B-scan: `horizontal-inferior-first`, say."""
+        horizontal = abs(self.along[0]) >= abs(self.along[1])
+        axis = "horizontal" if horizontal else "vertical"
+        if self.bscans == 1:
+            return axis
+        x, y = self.starts_mm[0] - self.starts_mm[-1]
+        side = ("inferior" if y > 0 else "superior") if horizontal else ("right" if x > 0 else "left")
+        return f"{axis}-{side}-first"
+
+    def positions_mm(self) -> np.ndarray:
+        """The centre of every A-scan, shape (bscan, ascan, 2)."""
+        share = (np.arange(self.ascans) + 0.5) / self.ascans
+        return self.starts_mm[:, None] + share[:, None] * (self.ends_mm - self.starts_mm)[:, None]
+
+    def locate(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For points (..., 2): the two B-scans around each, their linear weights, and the fractional column on each.
+
+        All three have shape (2, ...). Weights are NaN beyond the outermost B-scans. On a line scan a point is
+        projected on the line, however far from it.
+        """
+        order = np.argsort(self.offsets_mm)
+        offsets = points_mm @ self.across
+        if self.bscans == 1:
+            place = np.zeros_like(offsets)
+        else:
+            known = self.offsets_mm[order]
+            inside = (offsets > known[0] - 1e-9) & (offsets < known[-1] + 1e-9)
+            place = np.where(inside, np.interp(offsets, known, np.arange(self.bscans)), np.nan)
+        lower = np.nan_to_num(place).astype(int)
+        bscans = order[np.stack([lower, np.minimum(lower + 1, self.bscans - 1)])]
+        along_mm = points_mm @ self.along - (self.starts_mm @ self.along)[bscans]
+        return bscans, np.stack([1 - (place - lower), place - lower]), along_mm * 1000 / self.lateral_um - 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceGrid:
+    """The thickness grid saved by HEYEX. `thickness_um` is keyed by subfield, and empty unless the grid is ETDRS."""
+
+    center_mm: np.ndarray
+    thickness_um: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One volume or line scan, in the export's own B-scan order and columns.
+
+    `grey` is uint8 on HEYEX's logarithmic scale, shape (bscan, row, ascan); it is 0 where `valid` is false (padding).
+    `device_lines` maps HEYEX's names (`ILM`, `BM`, ...) to rows, shape (bscan, ascan), NaN where missing.
+    """
+
+    grey: np.ndarray
+    valid: np.ndarray
+    geometry: Geometry
+    eye: Eye
+    patient: str = ""
+    date: datetime.date | None = None
+    device_lines: Mapping[str, np.ndarray] = field(default_factory=dict)
+    device_grid: DeviceGrid | None = None
+    device_quality_db: float = np.nan
+    warnings: tuple[str, ...] = ()
+    """What the reader found amiss; each sends the scan to review."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surfaces:
+    """The seven surfaces in depth order, never crossing.
+
+    `rows` is float32, shape (surface, bscan, ascan): 0-based, pixel centres at whole numbers, NaN where unmeasurable.
+    `confidence` has the same shape and runs from 0 to 1; it is NaN for lines that come without one.
+    """
+
+    rows: Tensor
+    confidence: Tensor

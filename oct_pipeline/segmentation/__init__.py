@@ -1,0 +1,1 @@
+"""Networks, surface decoding, inference and model files."""

@@ -1,0 +1,26 @@
+"""Deciding where the choroid can be measured, and steadying it across a volume."""
+
+import numpy as np
+import torch
+
+from oct_pipeline.scan import BM, CSI, Geometry, Surfaces
+
+MIN_CONFIDENCE = 0.5
+NEIGHBOURHOOD_MM = 0.26
+_MOST_NEIGHBOURS = 9
+
+
+def steady_choroid(surfaces: Surfaces, geometry: Geometry) -> Surfaces:
+    """Give each A-scan the median choroidal thickness of the B-scans within 0.26 mm.
+
+    The CSI is unmeasurable where fewer than half of those B-scans show it with confidence.
+    """
+    rows, confidence = surfaces.rows.clone(), surfaces.confidence
+    thickness = (rows[CSI] - rows[BM]).where(confidence[CSI] >= MIN_CONFIDENCE, torch.nan)
+    distance = np.abs(geometry.offsets_mm[:, None] - geometry.offsets_mm)
+    nearest = np.argsort(distance, axis=1, kind="stable")[:, :_MOST_NEIGHBOURS]
+    close = torch.from_numpy(np.take_along_axis(distance, nearest, 1) <= NEIGHBOURHOOD_MM).to(rows.device)[..., None]
+    around = thickness[torch.from_numpy(nearest)].where(close, torch.nan)
+    seen = 2 * around.isfinite().sum(dim=1) >= close.sum(dim=1)
+    rows[CSI] = rows[BM] + around.nanquantile(0.5, dim=1).where(seen, torch.nan)
+    return Surfaces(rows, confidence)

@@ -1,0 +1,75 @@
+"""From a network's scores to sub-pixel, ordered surfaces."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from oct_pipeline.scan import BM
+from oct_pipeline.segmentation.networks import CELL_PX
+from oct_pipeline.segmentation.paths import SEARCH_ORDER, best_paths
+from oct_pipeline.segmentation.preparation import rescale_rows
+
+# For each surface, in cells: how far from the path its position and confidence are gathered, and the standard
+# deviation of the smoothing along the scan.
+_REACH = (2, 3, 2, 2, 2, 2, 5)
+_SMOOTHING = (0.6, 1.0, 0.6, 0.6, 0.6, 1.5, 4.0)
+
+
+def decode(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Rows in pixels, confidence and presence, each (image, surface, column), from `Network.surface_scores`.
+
+    Presence is the probability that a surface is in a column at all, and confidence that it lies close to its row.
+    """
+    scores = scores.float().contiguous(memory_format=torch.channels_last)
+    cells_last = scores.permute(0, 2, 3, 1)
+    peaks = cells_last.amax(dim=1, keepdim=True)
+    # The floor keeps clear of denormal numbers, which are slow.
+    odds = (cells_last - peaks).clamp_(min=-30).exp_().sum(dim=1).log_().add_(peaks[:, 0]).transpose(1, 2)
+    presence = odds.sigmoid()
+    arrays = (part.contiguous().cpu().numpy() for part in (cells_last, peaks[:, 0].transpose(1, 2), presence))
+    paths = torch.from_numpy(best_paths(*arrays, _bowl(scores[:, BM], odds[:, BM]))).to(scores.device)
+
+    steps = torch.arange(-max(_REACH), max(_REACH) + 1, device=scores.device)[:, None]
+    cells = paths[:, :, None] + steps
+    outside = (cells < 0) | (cells >= scores.shape[2]) | (steps.abs() > scores.new_tensor(_REACH)[:, None, None])
+    near = scores.gather(2, cells.clamp(0, scores.shape[2] - 1)).masked_fill_(outside, -torch.inf)
+    confidence = (near.logsumexp(dim=2) - functional.softplus(odds)).exp().clamp(max=1)
+    rows = _smooth((near.softmax(dim=2) * cells).sum(dim=2), confidence + 0.02)
+    return in_order(rescale_rows(rows, CELL_PX)), confidence, _smooth(presence, torch.ones_like(presence)).clamp(0, 1)
+
+
+def in_order(rows: Tensor) -> Tensor:
+    """Rows (any, surface, column) with each surface held between the surer ones around it. NaN stays NaN."""
+    rows = rows.clone()
+    settled: list[int] = []
+    for surface, _, _ in SEARCH_ORDER:
+        for other in settled:
+            crossed = rows[:, surface] < rows[:, other] if other < surface else rows[:, surface] > rows[:, other]
+            rows[:, surface] = rows[:, other].where(crossed, rows[:, surface])
+        settled.append(surface)
+    return rows
+
+
+def _bowl(scores: Tensor, odds: Tensor) -> np.ndarray:
+    """The curve of the eye (image, column): a parabola through BM's likeliest rows that ignores the strays."""
+    peaks, likeliest = scores.max(dim=1)
+    trust = (peaks - functional.softplus(odds)).exp().nan_to_num().cpu().numpy() + 1e-6
+    rows = likeliest.cpu().numpy()
+    basis = np.vander(np.linspace(-1, 1, rows.shape[1]), 3)
+    weights = trust
+    for _ in range(4):
+        weighted = basis.T * weights[:, None]
+        fit = (basis @ np.linalg.solve(weighted @ basis, weighted @ rows[..., None]))[..., 0]
+        weights = trust / (1 + ((rows - fit) / 4) ** 2)
+    return fit.round().astype(np.int64)
+
+
+def _smooth(values: Tensor, weights: Tensor) -> Tensor:
+    """A weighted Gaussian mean along the columns. Reflecting through the end points keeps a slope straight."""
+    reach = min(10, values.shape[2] - 1)
+    offsets = torch.arange(-reach, reach + 1, device=values.device)
+    kernels = (-0.5 * (offsets / values.new_tensor(_SMOOTHING)[:, None]) ** 2).clamp(min=-30).exp()
+    values = 2 * functional.pad(values, (reach, reach), "replicate") - functional.pad(values, (reach, reach), "reflect")
+    weights = functional.pad(weights, (reach, reach), "reflect").unfold(2, len(offsets), 1) * kernels[:, None]
+    return (values.unfold(2, len(offsets), 1) * weights).sum(dim=3) / weights.sum(dim=3)

@@ -1,0 +1,98 @@
+"""Running a model over a scan."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from oct_pipeline.intensity import with_gain
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, SURFACES, Scan, Surfaces
+from oct_pipeline.segmentation.choroid import steady_choroid
+from oct_pipeline.segmentation.decoding import decode
+from oct_pipeline.segmentation.model_file import load_model
+from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, LATERAL_UM, ROW_MULTIPLE, fold_normalisation
+from oct_pipeline.segmentation.preparation import (
+    BLOCK_ROWS,
+    block_means,
+    levelling_gain,
+    resample,
+    rescale_rows,
+    stretch_columns,
+)
+from oct_pipeline.tensors import DeviceName, choose_device, to_device
+
+# On a CPU a small batch stays in the cache; a GPU wants a whole volume.
+_BATCH = {"cpu": 4, "cuda": 64}
+_ROWS_ABOVE_RETINA, _ROWS_UNDER_RPE = 24, 136
+
+
+class Segmenter:
+    """A model made ready for inference. Calling it on a `Scan` gives the scan's `Surfaces`, on `device`.
+
+    `model` is a shipped model's name, a model file, or the folder that `train` wrote.
+    """
+
+    def __init__(self, model: str | Path = "compact", *, device: DeviceName = "auto") -> None:
+        self.device = choose_device(device)
+        self.model = load_model(model)
+        self._dtype = torch.float16 if self.device.type == "cuda" else torch.float32
+        fold_normalisation(self.model.network)
+        self.model.network.to(self.device, self._dtype).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def __call__(self, scan: Scan) -> Surfaces:
+        _, height, width = scan.grey.shape
+        zoom = scan.geometry.axial_um / SPECTRALIS_AXIAL_UM
+        size = (
+            height if abs(zoom - 1) < 0.02 else round(height * zoom),
+            max(round(width * scan.geometry.lateral_um / LATERAL_UM / COLUMN_MULTIPLE), 1) * COLUMN_MULTIPLE,
+        )
+        batches = to_device(scan.grey, self.device).split(_BATCH[self.device.type])
+        found = torch.cat([self._segment(resample(batch[:, None].float(), size)) for batch in batches], dim=1)
+        rows, confidence, presence = (stretch_columns(part, width).transpose(0, 1) for part in found)
+        rows = rescale_rows(rows, height / size[0])
+
+        taught = torch.tensor([name in self.model.surfaces for name in SURFACES], device=self.device)
+        scanned = to_device(scan.valid.any(axis=1), self.device)
+        measurable = taught[:, None, None] & scanned & (presence > 0.5) & (rows > 0) & (rows < height - 1)
+        return steady_choroid(Surfaces(rows.where(measurable, torch.nan), confidence * scanned), scan.geometry)
+
+    def _segment(self, images: Tensor) -> Tensor:
+        """Rows, confidence and presence, stacked as (3, image, surface, cell)."""
+        blocks = block_means(images)
+        gain = levelling_gain(blocks)
+        tops, heights = tissue_windows(with_gain(blocks, gain))
+        images = functional.pad(images, (0, 0, 0, -images.shape[2] % ROW_MULTIPLE))
+        found: dict[int, Tensor] = {}
+        # Only windows of one height share a batch, so that a B-scan's result does not depend on its neighbours.
+        for height in set(heights):
+            group = [index for index, other in enumerate(heights) if other == height]
+            windows = torch.stack([images[index, :, tops[index] : tops[index] + height] for index in group])
+            windows = with_gain(windows, gain[group]).to(self._dtype, memory_format=torch.channels_last)
+            decoded = torch.stack(decode(self.model.network.surface_scores(windows)), dim=1)
+            for index, one in zip(group, decoded, strict=True):
+                one[0] += tops[index]
+                found[index] = one
+        return torch.stack([found[index] for index in range(len(images))], dim=1)
+
+
+def tissue_windows(blocks: Tensor) -> tuple[list[int], list[int]]:
+    """The first row and the height of the part of each image that holds retina and choroid.
+
+    Both are multiples of the networks' stride, so that where a window begins barely changes what they see.
+    """
+    blocks = blocks[:, 0]
+    count = blocks.shape[1]
+    background = blocks.flatten(1).quantile(0.25, dim=1)[:, None, None]
+    above_background = blocks - background
+    peak = above_background.amax(dim=1, keepdim=True)
+    typical = peak.median(dim=2, keepdim=True).values
+    index = torch.arange(count, device=blocks.device)[:, None]
+    # Two blocks in a row, since the posterior hyaloid is as bright as retina but thin.
+    solid = torch.minimum(above_background, above_background.roll(-1, dims=1))
+    first = torch.where(solid >= 0.3 * typical, index, count - 1).amin(dim=(1, 2))
+    last = torch.where((above_background >= 0.8 * peak) & (peak >= 0.5 * typical), index, 0).amax(dim=(1, 2))
+    tops = (first.minimum(last) * BLOCK_ROWS - _ROWS_ABOVE_RETINA).clamp(min=0) // ROW_MULTIPLE
+    bottoms = -(-(last * BLOCK_ROWS + _ROWS_UNDER_RPE).clamp(max=count * BLOCK_ROWS) // ROW_MULTIPLE)
+    return (tops * ROW_MULTIPLE).tolist(), ((bottoms - tops) * ROW_MULTIPLE).tolist()

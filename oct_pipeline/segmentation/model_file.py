@@ -1,0 +1,59 @@
+"""Model files: safetensors weights that carry their own description."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+
+from oct_pipeline.bundled import bundled_folder
+from oct_pipeline.errors import InputError
+from oct_pipeline.scan import SURFACES
+from oct_pipeline.segmentation.networks import NETWORKS, Network
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+_KEY = "oct_pipeline"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    network: Network
+    surfaces: tuple[str, ...]
+    """The surfaces that it was taught; the others are unmeasurable."""
+    training: Mapping[str, Any]
+    sha256: str
+
+
+def model_bytes(network: Network, *, surfaces: tuple[str, ...] = SURFACES, training: Mapping[str, Any]) -> bytes:
+    """The content of a model file."""
+    about = {"format_version": FORMAT_VERSION, "network": network.name, "surfaces": surfaces, "training": training}
+    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    return safetensors.torch.save(weights, {_KEY: json.dumps(about)})
+
+
+def load_model(model: str | Path) -> Model:
+    """Load a shipped model by name, a model file, or the folder that `train` wrote."""
+    shipped = {path.stem: path for path in bundled_folder("models").glob("*.safetensors")}
+    path = shipped.get(model, Path(model)) if isinstance(model, str) else model
+    if path.is_dir():
+        path /= MODEL_FILE
+    if not path.is_file():
+        raise InputError(
+            f"no model at {path}; name a shipped one ({', '.join(shipped)}) or the output of `oct-pipeline train`"
+        )
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            about = json.loads((file.metadata() or {})[_KEY])
+        if about["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to use it")
+        network = NETWORKS[about["network"]]()
+        network.load_state_dict(safetensors.torch.load_file(path))
+    except (safetensors.SafetensorError, KeyError, RuntimeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is not a model written by `oct-pipeline train`") from error
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    return Model(network.eval(), tuple(about["surfaces"]), about["training"], digest)

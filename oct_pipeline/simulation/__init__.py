@@ -1,0 +1,1 @@
+"""Synthetic eyes with known surfaces: training data, the demo and test truth."""

@@ -1,0 +1,46 @@
+"""Changes of appearance that leave the surfaces where they are; they run on the training device."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from oct_pipeline.intensity import GREYS_PER_NEPER, to_linear
+
+
+def vary_appearance(images: Tensor) -> Tensor:
+    """Greys (image, 1, row, column) as other eyes, devices and export settings might show them."""
+    count, _, height, width = images.shape
+    device = images.device
+
+    def uniform(low: float, high: float) -> Tensor:
+        return low + (high - low) * torch.rand(count, 1, 1, 1, device=device)
+
+    def sometimes(chance: float) -> Tensor:
+        return (uniform(0, 1) < chance).float()
+
+    def field(rows: int, columns: int) -> Tensor:
+        coarse = torch.randn(count, 1, rows, columns, device=device)
+        return functional.interpolate(coarse, (height, width), mode="bilinear")
+
+    blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    images = torch.lerp(images, blurred, sometimes(0.4) * uniform(-0.6, 1)).clamp_(min=0)
+
+    # Signal is lost in the linear domain (roll-off, floaters, vignetting), and the noise floor rises beneath it.
+    loss = uniform(0, 0.3) * field(3, 2) + uniform(0, 0.5) * field(1, 6) - sometimes(0.3) * uniform(0, 1.3)
+    signal = torch.expm1(images / GREYS_PER_NEPER) * loss.exp()
+    noise = torch.randn_like(images)
+    floor = sometimes(0.5) * uniform(0, 1) ** 2
+    signal = signal * (1 + sometimes(0.4) * uniform(0, 0.3) * noise.flip(2)) + floor * (noise + uniform(-0.3, 1))
+    images = GREYS_PER_NEPER * signal.clamp_(min=0).log1p_()
+
+    # Older exports and many viewers show the fourth root of the linear value.
+    fourth_root = 255 * to_linear(images - 0.5).clamp_(min=0).sqrt_().sqrt_()
+    images = torch.lerp(images, fourth_root * uniform(1, 1.25), sometimes(0.3))
+    images = 200 * (images / 200) ** uniform(-0.2, 0.2).exp() * uniform(0.88, 1.1)
+
+    # Black wedges, as alignment leaves them along the top and bottom.
+    row = torch.arange(height, device=device)[:, None]
+    slant = torch.linspace(-1, 1, width, device=device)
+    top = sometimes(0.2) * (uniform(-10, 8) + uniform(-10, 10) * slant)
+    bottom = height - sometimes(0.2) * (uniform(-10, 15) + uniform(-15, 15) * slant)
+    return images.clamp_(0, 255) * ((row >= top) & (row < bottom))

@@ -1,0 +1,49 @@
+"""Training settings, read from TOML."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from oct_pipeline.bundled import bundled_folder
+from oct_pipeline.errors import InputError
+from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, ROW_MULTIPLE, NetworkName
+from oct_pipeline.tables import read_text
+
+
+class TrainingConfig(BaseModel):
+    """The defaults are the optimiser, schedule and split of the DeepLabv3-ResNet50 paper."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    network: NetworkName = "deeplabv3-resnet50"
+    initial_model: str | None = None
+    epochs: int = Field(30, ge=1)
+    crops_per_epoch: int | None = Field(None, ge=1)
+    # DeepLabv3 normalises a globally pooled feature over the batch, which needs two images.
+    batch_size: int = Field(8, ge=2)
+    crop_rows: int = Field(320, ge=32, multiple_of=ROW_MULTIPLE)
+    crop_columns: int = Field(512, ge=32, multiple_of=COLUMN_MULTIPLE)
+    optimizer: Literal["adam", "muon"] = "adam"
+    learning_rate: float = Field(1e-3, gt=0)
+    schedule: Literal["step", "linear"] = "step"
+    validation_share: float = Field(0.2, ge=0, lt=1)
+    keep: Literal["best", "last"] = "best"
+    loader_workers: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0)
+
+
+def load_config(config: str | Path) -> TrainingConfig:
+    """Settings from a preset's name or a TOML file."""
+    presets = {path.stem: path for path in sorted(bundled_folder("configs").glob("*.toml"))}
+    path = presets.get(config, Path(config)) if isinstance(config, str) else config
+    if not path.is_file():
+        raise InputError(f"{config} is neither a file nor a preset ({', '.join(presets)})")
+    try:
+        return TrainingConfig(**tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    except ValidationError as error:
+        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+        raise InputError(f"{path}: {faults}") from error

@@ -1,0 +1,88 @@
+"""Cutting training crops out of labelled B-scans, at the networks' pixel size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import Dataset
+
+from oct_pipeline.scan import BM, SPECTRALIS_AXIAL_UM
+from oct_pipeline.segmentation.networks import LATERAL_UM
+from oct_pipeline.segmentation.preparation import resample
+from oct_pipeline.training.labels import ABSENT, LabelledScan
+
+
+class Crops(Dataset[tuple[Tensor, Tensor]]):
+    """Images (1, row, column) with their rows (surface, column).
+
+    With a `seed`, `count` crops are drawn by weight and bent, tilted, scaled and mirrored at random. Without one,
+    each scan gives one plain crop from its middle.
+    """
+
+    def __init__(
+        self, scans: Sequence[LabelledScan], *, size: tuple[int, int], count: int = 0, seed: Sequence[int] = ()
+    ) -> None:
+        self.scans, self.size, self.seed = scans, size, seed
+        weights = np.array([scan.weight for scan in scans])
+        self.picks = (
+            np.random.default_rng(seed).choice(len(scans), count, p=weights / weights.sum())
+            if seed
+            else np.arange(len(scans))
+        )
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        rng = np.random.default_rng([*self.seed, index]) if self.seed else None
+        return crop(self.scans[self.picks[index]], self.size, rng)
+
+
+def crop(scan: LabelledScan, size: tuple[int, int], rng: np.random.Generator | None) -> tuple[Tensor, Tensor]:
+    """One crop around the retina; see `Crops`."""
+    height, width = size
+    source_height, source_width = scan.grey.shape
+    x_step, y_step = LATERAL_UM / scan.lateral_um, SPECTRALIS_AXIAL_UM / scan.axial_um
+    across = np.linspace(-1, 1, width)
+    bend, x_place, y_place = np.zeros(width), 0.5, 0.2
+    if rng is not None:
+        x_step *= np.exp(rng.uniform(-0.22, 0.22)) * rng.choice([-1, 1])
+        y_step *= np.exp(rng.uniform(-0.12, 0.12))
+        bend = (rng.laplace(0, 0.035) * across + rng.normal(0, 0.012) * across**2 * width / 256) * width * y_step
+        x_place, y_place = np.clip(rng.uniform(-0.2, 1.2), -0.03, 1.03), rng.uniform(0, 1) ** 1.5
+    half = abs(x_step) * (width - 1) / 2
+    columns = half + x_place * (source_width - 1 - 2 * half) + x_step * across * (width - 1) / 2
+
+    rows = _at_columns(scan.rows, columns) - bend
+    retina = rows[: BM + 1][np.isfinite(rows[: BM + 1])]
+    highest, lowest = np.percentile(retina, [1, 99]) if retina.size else (source_height / 2, source_height / 2)
+    # Where only deep surfaces are labelled, the retina above them still has to fit.
+    highest = min(highest, lowest - 85 * y_step)
+    spare = height * y_step - (lowest - highest)
+    top = highest - (8 + y_place * min(0.6 * spare, 110) if spare > 20 else y_place * spare)
+
+    # Averaging first keeps the speckle of a dense scan as inference will see it.
+    image = torch.from_numpy(scan.grey).float()[None, None]
+    image = resample(image, (source_height, min(round(source_width * scan.lateral_um / LATERAL_UM), source_width)))
+    y = torch.from_numpy(top + bend).float() + y_step * torch.arange(height)[:, None]
+    x = torch.from_numpy(columns).float().expand(height, width)
+    grid = torch.stack([(2 * x + 1) / source_width - 1, (2 * y + 1) / source_height - 1], dim=2)
+    image = functional.grid_sample(image, grid[None], "bicubic", align_corners=False)[0].clamp_(0, 255)
+
+    rows = (rows - top) / y_step
+    rows[(rows < -2) | (rows > height + 1)] = ABSENT
+    rows[(rows < 0) | ((rows > height - 1) & (rows < ABSENT))] = np.nan
+    return image, torch.from_numpy(rows).float()
+
+
+def _at_columns(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Labels at fractional columns: interpolated between two rows, the nearest label elsewhere, NaN off the image."""
+    last = rows.shape[1] - 1
+    left = np.clip(np.floor(columns).astype(int), 0, last - 1)
+    share = np.clip(columns - left, 0, 1)
+    with np.errstate(invalid="ignore"):
+        between = rows[:, left] * (1 - share) + rows[:, left + 1] * share
+    labels = np.where(np.isfinite(between), between, rows[:, left + (share > 0.5)])
+    return np.where((columns < -0.5) | (columns > last + 0.5), np.nan, labels)

@@ -1,0 +1,88 @@
+"""The public B-scans under OCT_PIPELINE_DATA, and which of their patients are set aside for checks."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d, map_coordinates
+
+from oct_pipeline.intensity import to_grey
+from oct_pipeline.readers.images import mask_padding, read_image
+from oct_pipeline.scan import BM, ELM, EZ, ILM, OPL, RPE, SPECTRALIS_AXIAL_UM, SURFACES
+from oct_pipeline.training.labels import LabelledScan
+
+# Neither set records its lateral spacing.
+LATERAL_UM = 11.5
+TIAN_VALIDATION = (7, 8)
+
+
+def data_folder() -> Path:
+    if "OCT_PIPELINE_DATA" not in os.environ:
+        raise SystemExit("set OCT_PIPELINE_DATA to the folder described in train/README.md")
+    return Path(os.environ["OCT_PIPELINE_DATA"])
+
+
+def tian() -> list[LabelledScan]:
+    """80 healthy B-scans with five surfaces labelled by people, and an ELM found by rule."""
+    folder = data_folder() / "scans" / "tian"
+    scans = []
+    for subject in range(1, 9):
+        files = {ILM: 1, OPL: 5, EZ: 6, RPE: 7, BM: 8}
+        lines = {s: np.loadtxt(folder / f"lines/Subject{subject}_{n}.txt", delimiter=",") - 1 for s, n in files.items()}
+        for index in range(10):
+            name = f"Subject{subject}_{index + 1:02}.png"
+            grey = read_image(folder / "images" / name).copy()
+            rows = np.full((len(SURFACES), grey.shape[1]), np.nan, np.float32)
+            for surface, line in lines.items():
+                rows[surface] = line[:, index]
+            rows[ELM] = _elm_ridge(grey, rows[EZ])
+            rows[: BM + 1] = np.maximum.accumulate(rows[: BM + 1])
+            split = "validation" if subject in TIAN_VALIDATION else "train"
+            scans.append(
+                LabelledScan(
+                    f"tian/{name}", f"tian-{subject}", grey, rows, SPECTRALIS_AXIAL_UM, LATERAL_UM, split=split
+                )
+            )
+    return scans
+
+
+def _elm_ridge(grey: np.ndarray, ez: np.ndarray) -> np.ndarray:
+    """The faint ridge 3 to 8 rows above the EZ, followed along the scan."""
+    ez = gaussian_filter1d(ez, 4)
+    heights = np.arange(1.5, 9.6, 0.25)
+    where = np.broadcast_arrays(ez - heights[:, None], np.arange(len(ez)))
+    profile = gaussian_filter1d(map_coordinates(grey.astype(float), where, order=2), 7, axis=1)
+    ridge = profile[6:-6] - np.maximum(profile[:-12], profile[12:])
+    weight = np.exp((ridge - ridge.max(axis=0)) / 1.5)
+    return ez - gaussian_filter1d(heights[6:-6] @ weight / weight.sum(axis=0), 8)
+
+
+def is_set_aside(name: str) -> bool:
+    """True for a quarter of the Kermany patients, whatever class or folder the image is in."""
+    return hashlib.sha256(name.split("-")[1].encode()).digest()[0] < 64
+
+
+def kermany(*, set_aside: bool, folder: str = "kermany") -> list[LabelledScan]:
+    """Unlabelled B-scans, moved from their fourth-root greys to the logarithmic scale."""
+    scans = []
+    for path in sorted((data_folder() / "scans" / folder).rglob("*-*-*")):
+        if path.suffix != ".txt" and is_set_aside(path.stem) == set_aside:
+            grey = read_image(path).copy()
+            mask_padding(grey[None])
+            rows = np.full((len(SURFACES), grey.shape[1]), np.nan, np.float32)
+            lateral_um = LATERAL_UM / (2 if grey.shape[1] > 1000 else 1)
+            name, patient = f"{folder}/{path.stem}.png", f"kermany-{path.stem.split('-')[1]}"
+            grey = to_grey((grey / 255) ** 4)
+            scans.append(LabelledScan(name, patient, grey, rows, SPECTRALIS_AXIAL_UM, lateral_um, split="train"))
+    return scans
+
+
+def eyeseg_bm(folder: str = "kermany") -> dict[str, np.ndarray]:
+    """BM as model-labelled by eyeseg, on the drusen scans where it was steady; keyed by scan name."""
+    root = data_folder() / "scans" / "eyeseg_lines"
+    index = pd.read_csv(root / "index.csv")
+    steady = index[(index["set"] == folder) & (index["bm_jitter"] < 1) & index["name"].str.startswith("DRUSEN")]
+    with np.load(root / f"{folder}.npz") as lines:
+        return {f"{folder}/{name}.png": lines[name][2].astype(np.float32) for name in steady["name"]}
