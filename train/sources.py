@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d, map_coordinates
+from skimage.draw import polygon2mask
 
 from oct_pipeline.intensity import to_grey
 from oct_pipeline.readers.images import mask_padding, read_image
@@ -16,6 +18,11 @@ from oct_pipeline.training.labels import LabelledScan
 # Neither set records its lateral spacing.
 LATERAL_UM = 11.5
 TIAN_VALIDATION = (7, 8)
+# By hash alone, the checks would get no outline of subretinal fluid and two of hyperreflective material.
+ALSO_SET_ASIDE = ("2655276", "2760476", "2724152", "8369717")
+# For each class of outline, the surfaces that must lie above and under it: cysts, a neurosensory detachment, drusen,
+# subretinal fluid and hyperreflective material.
+LESION_BOUNDS = {0: (ILM, EZ), 2: (EZ, RPE), 3: (RPE, BM), 4: (EZ, RPE), 5: (RPE, BM)}
 
 
 def data_folder() -> Path:
@@ -61,11 +68,12 @@ def _elm_ridge(grey: np.ndarray, ez: np.ndarray) -> np.ndarray:
 
 def is_set_aside(name: str) -> bool:
     """True for a quarter of the Kermany patients, whatever class or folder the image is in."""
-    return hashlib.sha256(name.split("-")[1].encode()).digest()[0] < 64
+    patient = name.split("-")[1]
+    return hashlib.sha256(patient.encode()).digest()[0] < 64 or patient in ALSO_SET_ASIDE
 
 
-def kermany(*, set_aside: bool, folder: str = "kermany") -> list[LabelledScan]:
-    """Unlabelled B-scans, moved from their fourth-root greys to the logarithmic scale."""
+def kermany(*, set_aside: bool, folder: str = "kermany", as_exported: bool = False) -> list[LabelledScan]:
+    """Unlabelled B-scans, moved from their fourth-root greys to the logarithmic scale unless `as_exported`."""
     scans = []
     for path in sorted((data_folder() / "scans" / folder).rglob("*-*-*")):
         if path.suffix != ".txt" and is_set_aside(path.stem) == set_aside:
@@ -74,7 +82,7 @@ def kermany(*, set_aside: bool, folder: str = "kermany") -> list[LabelledScan]:
             rows = np.full((len(SURFACES), grey.shape[1]), np.nan, np.float32)
             lateral_um = LATERAL_UM / (2 if grey.shape[1] > 1000 else 1)
             name, patient = f"{folder}/{path.stem}.png", f"kermany-{path.stem.split('-')[1]}"
-            grey = to_grey((grey / 255) ** 4)
+            grey = grey if as_exported else to_grey((grey / 255) ** 4)
             scans.append(LabelledScan(name, patient, grey, rows, SPECTRALIS_AXIAL_UM, lateral_um, split="train"))
     return scans
 
@@ -86,3 +94,36 @@ def eyeseg_bm(folder: str = "kermany") -> dict[str, np.ndarray]:
     steady = index[(index["set"] == folder) & (index["bm_jitter"] < 1) & index["name"].str.startswith("DRUSEN")]
     with np.load(root / f"{folder}.npz") as lines:
         return {f"{folder}/{name}.png": lines[name][2].astype(np.float32) for name in steady["name"]}
+
+
+def outlines(scan: LabelledScan) -> dict[int, np.ndarray]:
+    """For a scan of `lesions`, a mask (row, ascan) of each class that is outlined in it."""
+    height, width = scan.grey.shape
+    masks: dict[int, np.ndarray] = {}
+    for line in (data_folder() / "scans" / scan.name).with_suffix(".txt").read_text().splitlines():
+        kind, *values = line.split()
+        corners = np.array(values, float).reshape(-1, 2)[:, ::-1] * (height, width) - 0.5
+        if int(kind) in LESION_BOUNDS and len(corners) > 2:
+            masks[int(kind)] = masks.get(int(kind), False) | polygon2mask((height, width), corners)
+    return masks
+
+
+def choroid_readings(scan: LabelledScan) -> np.ndarray:
+    """Model-labelled choroidal thickness in rows for each A-scan: NaN where unread, `ABSENT` where not visible."""
+    width = scan.grey.shape[1]
+    if scan.name not in _readings().index:
+        return np.full(width, np.nan)
+    read = _readings().loc[scan.name].to_numpy(float)
+    place = (np.arange(width) + 0.5) / width * 5 - 0.5
+    left = np.clip(np.floor(place).astype(int), 0, 3)
+    nearest = np.clip(place.round().astype(int), 0, 4)
+    with np.errstate(invalid="ignore"):
+        between = read[left] + (place - left).clip(-0.25, 1.25) * (read[left + 1] - read[left])
+    close = np.abs(place - nearest) < np.where(np.isinf(read[nearest]), 0.51, 0.15)
+    return np.where(np.isfinite(between) & (np.abs(place - 2) < 2.25), between, np.where(close, read[nearest], np.nan))
+
+
+@cache
+def _readings() -> pd.DataFrame:
+    table = pd.read_csv(Path(__file__).with_name("choroid_readings.csv"), index_col="image", dtype=str)
+    return table.replace("absent", "inf").astype(float)

@@ -1,6 +1,7 @@
 """The ETDRS grid: circles of 1, 3 and 6 mm, the rings cut into quadrants along the diagonals."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -35,20 +36,27 @@ def grid_values(maps: Tensor, geometry: Geometry, *, center_mm: np.ndarray, eye:
     if geometry.bscans == 1:
         nothing = np.full((len(maps), len(SUBFIELDS)), np.nan)
         return GridValues(nothing, nothing, np.zeros_like(nothing))
+    offsets_mm, areas = _cells(eye)
+    values = sample(maps, geometry, center_mm + offsets_mm).permute(1, 2, 0).double()
+    weights = values.new_tensor(areas)[:, None]
+    coverage = weights @ (~values.isnan()).double()
+    mean = weights @ values.nan_to_num(0) / coverage
+    variance = weights @ (values - mean).square_().nan_to_num_(0) / coverage
+    means, sds, coverages = torch.cat([mean, variance.sqrt(), coverage], dim=1).permute(1, 2, 0).cpu().numpy()
+    return GridValues(means, sds, coverages.round(4))
+
+
+@cache
+def _cells(eye: Eye) -> tuple[np.ndarray, np.ndarray]:
+    """Each subfield cut along rings and spokes: centres (subfield, cell, 2) and shares of its area (subfield, cell)."""
     sides = side_directions(eye)
-    columns = []
+    centers, areas = [], []
     for subfield in SUBFIELDS:
         ring, _, side = subfield.partition("_")
-        radii = {"central": (0, RADII_MM[0]), "inner": RADII_MM[:2], "outer": RADII_MM[1:]}[ring]
+        inner, outer = {"central": (0, RADII_MM[0]), "inner": RADII_MM[:2], "outer": RADII_MM[1:]}[ring]
         middle, span = (np.arctan2(*sides[side][::-1]), np.pi / 2) if side else (0, 2 * np.pi)
-        radius = radii[0] + (radii[1] - radii[0]) * (np.arange(_RINGS) + 0.5) / _RINGS
+        radius = inner + (outer - inner) * (np.arange(_RINGS) + 0.5) / _RINGS
         angle = middle + span * ((np.arange(_SPOKES) + 0.5) / _SPOKES - 0.5)
-        points = center_mm + radius[:, None, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
-        values = sample(maps, geometry, points).flatten(1).double()
-        area = values.isfinite() * values.new_tensor(np.repeat(radius / radius.sum() / _SPOKES, _SPOKES))
-        coverage = area.sum(dim=1)
-        mean = (values * area).nansum(dim=1) / coverage
-        variance = ((values - mean[:, None]) ** 2 * area).nansum(dim=1) / coverage
-        columns.append(torch.stack([mean, variance.sqrt(), coverage]))
-    means, sds, coverages = torch.stack(columns, dim=2).cpu().numpy()
-    return GridValues(means, sds, coverages.round(6))
+        centers.append((radius[:, None, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)).reshape(-1, 2))
+        areas.append(np.repeat(radius / radius.sum() / _SPOKES, _SPOKES))
+    return np.array(centers), np.array(areas)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oct_pipeline.biomarkers.reflectivity import normalising_gain, slab, weighted_mean
+from oct_pipeline.biomarkers.depth import means_between, pixels_between
+from oct_pipeline.biomarkers.reflectivity import REFERENCE_DEPTH_UM, normalising_gain
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.intensity import with_gain
 from oct_pipeline.scan import BM, ILM, LAYERS, Geometry, Scan, Surfaces
@@ -42,30 +43,31 @@ def retinal_thickness(surfaces: Surfaces, *, axial_um: float) -> Tensor:
 
 
 def _project(stored: Tensor, valid: Tensor, rows: Tensor, axial_um: float, settings: Settings) -> Tensor:
+    """The 27 maps of a few B-scans, as (map, bscan, ascan)."""
+    thickness_px = rows.diff(dim=0)
+    slab_bottom = rows[BM] + settings.subrpe_depth_um / axial_um
+    reach = torch.cat([rows, slab_bottom[None], rows[ILM, None] + REFERENCE_DEPTH_UM[1] / axial_um])
+    first = int(reach.nan_to_num(stored.shape[1] - 1).min().clamp(0, stored.shape[1] - 1))
+    used = slice(first, max(int(reach.nan_to_num(0).max()), first) + 2)
+    rows, slab_bottom = rows - first, slab_bottom - first
+
     # Padding is NaN, so that it empties whatever it reaches into.
-    grey = stored.float() if valid.all() else stored.float().masked_fill_(~valid, torch.nan)
-    normalise = settings.reflectivity == "normalised"
-    gain = normalising_gain(grey, rows[ILM], axial_um=axial_um) if normalise else None
-
-    def between(top: Tensor, bottom: Tensor) -> tuple[Tensor, Tensor]:
-        values, shares = slab(grey, top, bottom)
-        return values if gain is None else with_gain(values, gain), shares
-
+    grey = stored[:, used].float().where(valid[:, used], torch.nan)
+    if settings.reflectivity == "normalised":
+        grey = with_gain(grey, normalising_gain(grey, rows[ILM], axial_um=axial_um))
+    *means, retina_mean, subrpe_mean = means_between(
+        grey, torch.cat([rows[:-1], rows[[ILM, BM]]]), torch.cat([rows[1:], rows[BM, None], slab_bottom[None]])
+    )
     maps = []
-    for top, bottom in zip(rows[:-1], rows[1:], strict=True):  # noqa: RUF007
-        values, shares = between(top, bottom)
-        mean = weighted_mean(values, shares)
-        # Extremes come from pixels that lie mostly in the layer, or else from the one that holds most of it.
-        foreign = shares < shares.amax(dim=1, keepdim=True).clamp(max=0.5)
-        extremes = (
-            values.masked_fill(foreign, torch.inf).amin(dim=1),
-            values.masked_fill(foreign, -torch.inf).amax(dim=1),
-        )
-        present = (bottom - top >= MIN_LAYER_PX) & mean.isfinite()
-        maps += [(bottom - top) * axial_um, *(one.where(present, torch.nan) for one in (mean, *extremes))]
-    values, shares = between(rows[BM], rows[BM] + settings.subrpe_depth_um / axial_um)
-    maps += [weighted_mean(values, shares), weighted_mean(bridge_maxima(values), shares)]
-    return torch.stack([*maps, weighted_mean(*between(rows[ILM], rows[BM]))])
+    for layer, mean in enumerate(means):
+        present = (thickness_px[layer] >= MIN_LAYER_PX) & mean.isfinite()
+        values = pixels_between(grey, rows[layer], rows[layer + 1])
+        intensities = torch.stack([mean, values.amin(dim=1), values.amax(dim=1)])
+        maps += [thickness_px[layer] * axial_um, *intensities.where(present, torch.nan)]
+    # What bridging adds is averaged over whole pixels, on top of the slab's exact mean.
+    values = pixels_between(grey, rows[BM], slab_bottom)
+    lift = (bridge_maxima(values) - values).sum(dim=1) / (slab_bottom - rows[BM])
+    return torch.stack([*maps, subrpe_mean, subrpe_mean + lift, retina_mean])
 
 
 def bridge_maxima(values: Tensor) -> Tensor:

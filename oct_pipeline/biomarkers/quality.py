@@ -64,25 +64,24 @@ def neighbour_jump_um(surfaces: Surfaces, geometry: Geometry) -> float:
 
     Two B-scans differ by the median change in retinal thickness plus that in BM's shape, once the shift and tilt of
     eye movement are taken out. A break must also show across the next B-scan on either side, so one bad B-scan is
-    not one. B-scans over 0.12 mm apart are allowed proportionally more change.
+    not one. B-scans over 0.12 mm apart are allowed more change.
     """
-    order = np.argsort(geometry.offsets_mm)
-    ilm, bm = surfaces.rows[[ILM, BM]].cpu().numpy()[:, order, ::4] * geometry.axial_um
-    seen = np.isfinite(bm - ilm).mean(axis=1) >= MIN_RETINA_SHARE
-    ilm, bm, offsets = ilm[seen], bm[seen], geometry.offsets_mm[order][seen]
+    rows = surfaces.rows[[ILM, BM]][:, np.argsort(geometry.offsets_mm), ::4] * geometry.axial_um
+    seen = (rows[1] - rows[0]).isfinite().float().mean(dim=1) >= MIN_RETINA_SHARE
+    if seen.sum() < 2:
+        return 0.0
+    ilm, bm = rows[:, seen]
+    thickness = bm - ilm
 
-    def difference(a: int, b: int) -> float:
-        thickening, shift = (bm - ilm)[a] - (bm - ilm)[b], bm[a] - bm[b]
-        columns = np.flatnonzero(np.isfinite(thickening))
-        if len(columns) < 3:
-            return 0.0
-        bend = shift[columns] - np.polyval(np.polyfit(columns, shift[columns], 1), columns)
-        return float(np.median(np.abs(thickening[columns])) + np.median(np.abs(bend)))
+    def difference(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        shift = bm[a] - bm[b]
+        columns = torch.arange(shift.shape[1]).to(shift).where(shift.isfinite(), torch.nan)
+        x, y = columns - columns.nanmean(dim=1, keepdim=True), shift - shift.nanmean(dim=1, keepdim=True)
+        bend = y - x * ((x * y).nansum(dim=1) / (x * x).nansum(dim=1))[:, None]
+        return torch.stack([thickness[a] - thickness[b], bend]).abs().nanmedian(dim=2).values.sum(dim=0)
 
-    last = len(offsets) - 1
-    breaks = [
-        min(difference(a, b) for a, b in ((i, i + 1), (max(i - 1, 0), i + 1), (i, min(i + 2, last))))
-        / max((offsets[i + 1] - offsets[i]) / 0.12, 1) ** 0.5
-        for i in range(last)
-    ]
-    return max(breaks, default=0.0)
+    i = torch.arange(len(bm) - 1)
+    pairs = ((i, i + 1), ((i - 1).clamp(min=0), i + 1), (i, (i + 2).clamp(max=len(i))))
+    breaks = torch.stack([difference(*pair) for pair in pairs]).amin(dim=0).nan_to_num(0).cpu().numpy()
+    gaps_mm = np.diff(np.sort(geometry.offsets_mm)[seen.cpu().numpy()])
+    return float((breaks / np.sqrt(np.maximum(gaps_mm / 0.12, 1))).max())

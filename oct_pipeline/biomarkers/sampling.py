@@ -28,7 +28,6 @@ def sample(maps: Tensor, geometry: Geometry, points_mm: np.ndarray) -> Tensor:
     weight = torch.from_numpy(np.concatenate([weights * (1 - share), weights * share]).T.copy()).to(maps)
 
     # One weighted look-up sums the known values and their weights together.
-    table = maps.flatten(1).T
-    table = torch.cat([table.nan_to_num(0), table.isfinite().to(table)], dim=1).contiguous()
+    table = torch.cat([maps.nan_to_num(0), (~maps.isnan()).to(maps)]).flatten(1).T.contiguous()
     total, known = torch.nn.functional.embedding_bag(index, table, mode="sum", per_sample_weights=weight).chunk(2, 1)
     return (total / known).where(known >= 0.5, torch.nan).T.reshape(len(maps), *points_mm.shape[:-1])

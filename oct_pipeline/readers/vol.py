@@ -18,7 +18,7 @@ def _record(size: int, **fields: tuple[object, int]) -> np.dtype:
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
 
 
-# Name, birth date and database number are left undeclared, so that they are never read.
+# The birth date and database number are left undeclared, so that they are never read.
 HEADER = _record(
     2048,
     version=("S12", 0),
@@ -63,11 +63,15 @@ def read_vol(path: Path) -> Scan:
     size = path.stat().st_size
     with path.open("rb") as file:
         header = _read_header(file, size)
-        count, height, width, block_bytes = (int(header[key]) for key in ("bscans", "rows", "ascans", "block_bytes"))
+        count, height, width = (int(header[key]) for key in ("bscans", "rows", "ascans"))
         first = HEADER.itemsize + int(header["localizer_size"].prod(dtype=np.int64))
-        needed = first + count * (block_bytes + 4 * height * width)
-        if size < needed:
-            raise InputError(f"truncated: its {count} B-scans need {needed:,} bytes but the file has {size:,}")
+        _require(size, first + BSCAN_HEADER.itemsize, "reaching its first B-scan")
+        # Each B-scan's header states its own size; the copy in the file's header is wrong in files written by eyepy.
+        file.seek(first)
+        block_bytes = int(np.frombuffer(file.read(BSCAN_HEADER.itemsize), BSCAN_HEADER)[0]["block_bytes"])
+        if block_bytes < BSCAN_HEADER.itemsize:
+            raise InputError("the header of B-scan 1 is damaged")
+        _require(size, first + count * (block_bytes + 4 * height * width), f"holding its {count} B-scans")
         file.seek(first)
         grey = np.empty((count, height, width), np.uint8)
         valid = np.empty(grey.shape, bool)
@@ -100,25 +104,30 @@ def read_vol(path: Path) -> Scan:
     )
 
 
+def _require(size: int, needed: int, purpose: str) -> None:
+    if size < needed:
+        raise InputError(f"truncated: {purpose} takes {needed:,} bytes, but the file has {size:,}")
+
+
 def _read_header(file: BinaryIO, size: int) -> np.void:
     raw = file.read(HEADER.itemsize)
-    if raw and not b"HSF-OCT-".startswith(raw[:8]):
+    # eyepy signs the files that it writes with its own name.
+    if not (b"HSF-OCT-".startswith(raw[:8]) or raw.startswith(b"ep-v")):
         raise InputError("not a Heidelberg .vol file: it does not begin with HSF-OCT")
-    if size < HEADER.itemsize:
-        raise InputError(f"truncated: the header needs {HEADER.itemsize:,} bytes but the file has {size:,}")
+    _require(size, HEADER.itemsize, "its header")
     header = np.frombuffer(raw, HEADER)[0]
     if pattern := _UNSUPPORTED_PATTERNS.get(int(header["pattern"])):
         raise InputError(f"{pattern}, not a macular volume or line scan")
     check_size(int(header["bscans"]), int(header["rows"]), int(header["ascans"]))
-    if header["block_bytes"] < BSCAN_HEADER.itemsize or (header["localizer_size"] < 0).any():
-        raise InputError("the header is damaged: it gives an impossible size for the localizer or a B-scan's header")
+    if (header["localizer_size"] < 0).any():
+        raise InputError("the header is damaged: it gives the localizer a negative size")
     return header
 
 
 def _read_lines(block: bytes, header: np.void, width: int, index: int) -> np.ndarray:
     count, offset = int(header["line_count"]), int(header["line_offset"])
     if (
-        not header["version"].startswith(b"HSF-BS-")
+        not header["version"].startswith((b"HSF-BS-", b"ep-v"))
         or min(count, offset) < 0
         or offset + 4 * count * width > len(block)
     ):

@@ -51,12 +51,14 @@ def heat_map(values: np.ndarray, colors: tuple[str, ...]) -> tuple[str, float, f
 
 
 def line_path(values: np.ndarray, *, points: int = 256) -> str:
-    """SVG path data through the pixel centres of a line of rows, broken where they are missing."""
+    """SVG path data, in tenths of a pixel, through a line of rows; broken where they are missing."""
     step = max(len(values) // points, 1)
-    rows = values[::step] + 0.5
-    known = np.isfinite(rows)
-    starts = known & ~np.r_[False, known[:-1]]
+    columns = np.flatnonzero(np.isfinite(values[::step])) * step
+    # Whole tenths of a pixel, each relative to the last, are quick to write and keep the page small.
+    corners = np.rint(10 * np.stack([columns, values[columns]], axis=1) + 5).astype(int)
+    runs = np.split(corners, np.flatnonzero(np.diff(columns) > step) + 1)
     return "".join(
-        f"{'M' if start else ' '}{index * step + 0.5} {row:.1f}"
-        for index, row, start in zip(np.flatnonzero(known).tolist(), rows[known].tolist(), starts[known], strict=True)
+        f"M{run[0, 0]} {run[0, 1]}l" + " ".join(map(str, np.diff(run, axis=0).ravel().tolist()))
+        for run in runs
+        if len(run) > 1
     )

@@ -10,7 +10,7 @@ from oct_pipeline.reports.drawing import template
 _HEADLINES = {
     "retina_center_point": "Retina at the centre point",
     "retina_thickness_central_mean": "Retina, central subfield",
-    "rpedc_thickness_central_mean": "RPE-drusen complex, central subfield",
+    "rpedc_thickness_central_mean": "RPEDC, central subfield",
     "choroid_subfoveal": "Subfoveal choroid",
 }
 _LISTED = ["scan_id", "source", "patient", "eye", "date", "qc", "qc_reasons", "bscans", "segmentation_confidence"]

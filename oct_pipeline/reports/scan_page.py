@@ -15,7 +15,7 @@ from oct_pipeline.reports import drawing
 from oct_pipeline.scan import SUBFIELDS, SURFACES, Scan, Surfaces
 
 _MAP_PX, _MAP_HALF_WIDTH_MM = 160, 3.3
-_EVENLY_SPACED_BSCANS = 7
+_EVENLY_SPACED_BSCANS = 11
 _LABEL_RADIUS_MM = {"central": 0, "inner": 1, "outer": 2.25}
 
 

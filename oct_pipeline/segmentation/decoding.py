@@ -27,8 +27,9 @@ def decode(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # The floor keeps clear of denormal numbers, which are slow.
     odds = (cells_last - peaks).clamp_(min=-30).exp_().sum(dim=1).log_().add_(peaks[:, 0]).transpose(1, 2)
     presence = odds.sigmoid()
-    arrays = (part.contiguous().cpu().numpy() for part in (cells_last, peaks[:, 0].transpose(1, 2), presence))
-    paths = torch.from_numpy(best_paths(*arrays, _bowl(scores[:, BM], odds[:, BM]))).to(scores.device)
+    bowl = _bowl(scores[:, BM], odds[:, BM])
+    found = best_paths(_on_host(cells_last), _on_host(peaks[:, 0].transpose(1, 2)), _on_host(presence), bowl)
+    paths = torch.from_numpy(found).to(scores.device)
 
     steps = torch.arange(-max(_REACH), max(_REACH) + 1, device=scores.device)[:, None]
     cells = paths[:, :, None] + steps
@@ -49,6 +50,10 @@ def in_order(rows: Tensor) -> Tensor:
             rows[:, surface] = rows[:, other].where(crossed, rows[:, surface])
         settled.append(surface)
     return rows
+
+
+def _on_host(values: Tensor) -> np.ndarray:
+    return values.contiguous().cpu().numpy()
 
 
 def _bowl(scores: Tensor, odds: Tensor) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -15,6 +16,7 @@ from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, LATERAL_UM, ROW_
 from oct_pipeline.segmentation.preparation import (
     BLOCK_ROWS,
     block_means,
+    channels_last,
     levelling_gain,
     resample,
     rescale_rows,
@@ -23,7 +25,7 @@ from oct_pipeline.segmentation.preparation import (
 from oct_pipeline.tensors import DeviceName, choose_device, to_device
 
 # On a CPU a small batch stays in the cache; a GPU wants a whole volume.
-_BATCH = {"cpu": 4, "cuda": 64}
+_BATCH = {"cpu": 2, "cuda": 64}
 _ROWS_ABOVE_RETINA, _ROWS_UNDER_RPE = 24, 136
 
 
@@ -38,7 +40,7 @@ class Segmenter:
         self.model = load_model(model)
         self._dtype = torch.float16 if self.device.type == "cuda" else torch.float32
         fold_normalisation(self.model.network)
-        self.model.network.to(self.device, self._dtype).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model.network.to(self.device, self._dtype).to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def __call__(self, scan: Scan) -> Surfaces:
@@ -54,7 +56,7 @@ class Segmenter:
         rows = rescale_rows(rows, height / size[0])
 
         taught = torch.tensor([name in self.model.surfaces for name in SURFACES], device=self.device)
-        scanned = to_device(scan.valid.any(axis=1), self.device)
+        scanned = to_device(np.asarray(scan.valid.any(axis=1)), self.device)
         measurable = taught[:, None, None] & scanned & (presence > 0.5) & (rows > 0) & (rows < height - 1)
         return steady_choroid(Surfaces(rows.where(measurable, torch.nan), confidence * scanned), scan.geometry)
 
@@ -69,7 +71,7 @@ class Segmenter:
         for height in set(heights):
             group = [index for index, other in enumerate(heights) if other == height]
             windows = torch.stack([images[index, :, tops[index] : tops[index] + height] for index in group])
-            windows = with_gain(windows, gain[group]).to(self._dtype, memory_format=torch.channels_last)
+            windows = channels_last(with_gain(windows, gain[group]).to(self._dtype))
             decoded = torch.stack(decode(self.model.network.surface_scores(windows)), dim=1)
             for index, one in zip(group, decoded, strict=True):
                 one[0] += tops[index]

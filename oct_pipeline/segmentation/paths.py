@@ -47,7 +47,7 @@ def best_paths(scores: np.ndarray, peaks: np.ndarray, presence: np.ndarray, bowl
 
 @numba.njit(cache=True, nogil=True)
 def _trace(
-    total: np.ndarray, first: np.ndarray, last: np.ndarray, bowl: np.ndarray, stiffness: float, path: np.ndarray
+    total: np.ndarray, first: np.ndarray, last: np.ndarray, bowl: np.ndarray, stiffness: np.float32, path: np.ndarray
 ) -> None:
     """Fill `path` with the cheapest route through the costs `total` (column, row), which are summed in place."""
     width = len(total)

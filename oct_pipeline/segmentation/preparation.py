@@ -42,3 +42,8 @@ def rescale_rows(rows: Tensor, factor: float) -> Tensor:
 def stretch_columns(values: Tensor, columns: int) -> Tensor:
     """Linear interpolation of (any, any, column) to another number of columns over the same length."""
     return functional.interpolate(values, columns, mode="linear")
+
+
+def channels_last(images: Tensor) -> Tensor:
+    """One-channel images with the strides that make convolutions choose their faster, channels-last kernels."""
+    return images[:, 0, :, :, None].permute(0, 3, 1, 2)

@@ -1,6 +1,5 @@
 """A scan as the files that HEYEX would export for it."""
 
-import datetime
 import io
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -14,7 +13,7 @@ from oct_pipeline.readers.heyex import ETDRS_GRID_TYPE
 from oct_pipeline.scan import Scan
 
 _LOCALIZER_PX = 768
-_VOL_MISSING = np.finfo(np.float32).max
+_VOL_MISSING = float(np.finfo(np.float32).max)
 
 
 def vol_file(scan: Scan) -> bytes:
@@ -84,7 +83,7 @@ def xml_files(scan: Scan, *, suffix: Literal["tif", "bmp", "png"] = "tif") -> di
     patient = _add(root, "BODY/Patient")
     _add(patient, "PatientID", scan.patient)
     study = _add(patient, "Study")
-    if isinstance(scan.date, datetime.date):
+    if scan.date:
         _fill(_add(study, "StudyDate/Date"), Year=scan.date.year, Month=scan.date.month, Day=scan.date.day)
     series = _fill(_add(study, "Series"), Type="Volume" if count > 1 else "Section", NumImages=count + 1)
     if scan.device_grid:
@@ -110,7 +109,7 @@ def xml_files(scan: Scan, *, suffix: Literal["tif", "bmp", "png"] = "tif") -> di
             _fill(_add(context, f"{end}/Coord"), X=f"{x:.3f}", Y=f"{y:.3f}")
         segmentation = _add(image, "Segmentation")
         for line, rows in scan.device_lines.items():
-            array = " ".join(f"{row:.3f}" for row in rows[number - 1].tolist()).replace("nan", "3e+038")
+            array = " ".join(f"{row:.6f}" for row in rows[number - 1].tolist()).replace("nan", "3e+038")
             _fill(_add(segmentation, "SegLine"), Name=line, Enabled="true", Array=array)
     return files | {"export.xml": tostring(root)}
 

@@ -36,9 +36,11 @@ def lesions_along(seed: int, points_mm: np.ndarray, kinds: Collection[str]) -> L
     u = rng.uniform
     focus = rng.normal(0, 0.45, 2)
 
-    def domes(count: int, spread_mm: float, radii_mm: tuple[float, float], slopes: tuple[float, float]) -> np.ndarray:
+    def domes(
+        count: int | np.integer, spread_mm: float, radii_mm: tuple[float, float], slopes: tuple[float, float]
+    ) -> np.ndarray:
         centers = focus + rng.normal(0, spread_mm, (count, 1, 2))
-        radii = np.exp(u(*np.log(radii_mm), (count, 1)))
+        radii = np.exp(u(np.log(radii_mm[0]), np.log(radii_mm[1]), (count, 1)))
         inside = np.clip(1 - ((points_mm - centers) ** 2).sum(axis=-1) / radii**2, 0, 1)
         return (1000 * radii * u(*slopes, (count, 1)) * inside ** u(0.7, 1.8, (count, 1))).max(axis=0)
 
@@ -47,10 +49,10 @@ def lesions_along(seed: int, points_mm: np.ndarray, kinds: Collection[str]) -> L
 
     fields = {
         "drusen": domes(rng.integers(25, 130), u(0.7, 1.5), (0.05, u(0.15, 0.4)), (0.15, 0.5)),
-        "ped": domes(rng.integers(1, 5), 0.55, (0.35, 1.7), (0.03, u(0.08, 0.3))) * rough(0.3, 0.8) * rough(0.1, 0.25),
+        "ped": domes(rng.integers(1, 5), 0.55, (0.35, 2.1), (0.03, u(0.08, 0.3))) * rough(0.3, 0.8) * rough(0.1, 0.25),
         "shrm": domes(rng.integers(1, 3), 0.3, (0.35, 1.4), (0.05, 0.18)) * rough(0.25, 0.8),
         "srf": domes(rng.integers(1, 4), 0.65, (0.4, 1.8), (0.04, 0.17)),
-        "cysts": domes(rng.integers(1, 3), 0.45, (0.7, 2.2), (0.04, 0.2)),
+        "cysts": domes(rng.integers(1, 3), 0.45, (0.55, 2.2), (0.04, 0.28)),
         "atrophy": np.clip(domes(rng.integers(1, 4), 0.7, (0.4, 1.5), (0.9, 1)) / u(80, 250), 0, 1),
     }
     chosen = {kind: field * (kind in kinds) for kind, field in fields.items()}

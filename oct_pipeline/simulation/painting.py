@@ -35,7 +35,7 @@ def paint_lesions(
     exposed = np.clip(spread(lift / 7 + srf / 5 + shrm / 5, 2), 0, 1)
 
     rpe_base = bm - lift
-    rpe_top = rpe_base - (bm - rpe) * (1 - u(0.15, 0.45) * exposed) * (1 - u(0.75, 0.95) * atrophy)
+    rpe_top = rpe_base - (bm - rpe) * (1 - u(0.2, 0.6) * exposed) * (1 - u(0.75, 0.95) * atrophy)
     new_rpe = rpe_top - shrm
     # Fluid fills the space under one smooth dome, so it pools beside a detachment more than over it.
     solid = lift + shrm
@@ -48,7 +48,7 @@ def paint_lesions(
     raised = elm - new_elm
     squeezed = np.clip(spread(raised, u(8, 20)) - u(2, 10), np.minimum(spread(raised, 12), 0), None)
     onl = np.maximum(elm - opl + squeezed - raised, 0.3 * (elm - opl)) * (1 - u(0.7, 1) * spread(atrophy, 6))
-    outer_share = u(0.25, 0.9)
+    outer_share = u(0.15, 0.95)
     new_opl = np.minimum(opl - spread(opl - (new_elm - onl), 3) - outer_share * edema, new_elm)
     inner = opl - ilm + (1 - outer_share) * edema
     new_ilm = np.minimum(ilm - spread(ilm - (new_opl - inner), 9), new_opl - 0.5 * inner)
@@ -90,8 +90,11 @@ def paint_lesions(
         fading = u(0, 0.012) * np.clip(depth_below(rpe_base, height), 0, 60)
         serous = ped.max() > 15 and rng.random() < 0.3
         content = u(-0.35, -0.1) if serous else u(0.15, 0.7)
-        fill(band(rpe_base, bm, height, 2), content - fading * (not serous), 0.02 if serous else u(0.02, 0.13))
-        fill(band(bm - 2, bm, height, 1.5) * np.clip(lift / 5 - 0.4, 0, 1), max(content, 0.1) + u(0, 0.3))
+        # Fibrovascular tissue lies in sheets, which are easily taken for BM.
+        sheets = u(0, 0.16) * blotches(rng, out.shape, u(3, 6), u(25, 70) * zoom) * np.clip(ped / 15, 0, 1)
+        inside = content if serous else content - fading + sheets
+        fill(band(rpe_base, bm, height, 2), inside, 0.02 if serous else u(0.02, 0.13))
+        fill(band(bm - 2, bm, height, 1.5) * np.clip(lift / 5 - 0.4, 0, 1), max(content, 0.1) + u(-0.05, 0.3))
     if ped.any() or shrm.any():
         broken = np.clip(wobble(rng, width, 14 * zoom) + u(-1.2, 1), 0, 1) * np.clip(shrm / 6 + ped / 40, 0, 1)
         fill(band(rpe_top, rpe_base, height, 2) * broken, u(0.4, 0.8), 0.12)
@@ -138,17 +141,17 @@ def _cysts(
     """A row of rounded cavities in each nuclear layer, as a share of every pixel."""
     cavities = np.zeros((height, len(edema)), np.float32)
     for (top, bottom), share in ((inner, 1 - outer_share), (outer, outer_share)):
-        column = rng.uniform(0, 10)
+        column, fullness = rng.uniform(0, 10), rng.uniform(0.3, 1)
         while column < len(edema):
             at = int(column)
-            half_height = min((bottom[at] - top[at]) / 2, 0.8 * share * edema[at]) * rng.uniform(0.5, 1)
-            half_width = max(half_height * rng.uniform(0.3, 0.9), 2) * zoom
-            if half_height > 2 and rng.random() < 0.8:
+            half_height = min((bottom[at] - top[at]) / 2, 1.2 * share * edema[at]) * rng.uniform(fullness, 1.1)
+            half_width = max(half_height * rng.uniform(0.2, 0.8), 1.5) * zoom
+            if half_height > 2 and rng.random() < 0.6 + 0.4 * fullness:
                 near = slice(max(int(column - half_width) - 1, 0), int(column + half_width) + 2)
-                middle = rng.uniform(top[at] + half_height, bottom[at] - half_height + 1e-6)
+                middle = (top[at] + bottom[at] + rng.uniform(-1, 1) * (bottom[at] - top[at] - 2 * half_height)) / 2
                 across = np.abs(np.arange(len(edema))[near] - column) / half_width
                 distance = (across**2.5 + np.abs((np.arange(height)[:, None] - middle) / half_height) ** 2.5) ** 0.4
                 cavity = np.clip((1 - distance) * half_width / 1.5 + 0.5, 0, 1) * band(top[near], bottom[near], height)
                 cavities[:, near] = np.maximum(cavities[:, near], cavity)
-            column += half_width * rng.uniform(1.9, 2.8) + 1
+            column += half_width * rng.uniform(1.7, 3.2 - fullness) + 1
     return cavities

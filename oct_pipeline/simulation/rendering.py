@@ -97,7 +97,10 @@ def _choroid(
     stroma = top * np.exp(-np.minimum(depth, thickness) / reach)
     beyond = np.maximum(depth - thickness, 0)
     sclera = (stroma + u(-18, 8)) * np.exp(-beyond / u(18, 75)) + u(1, 4) * blotches(rng, shape, 6, 14 * zoom)
+    # The sclera is streaked with the shadows of the choroid above it.
+    sclera += u(0, 0.11) * sclera * wobble(rng, len(bm), u(3, 9) * zoom) + u(0, 0.1) * sclera * wobble(rng, len(bm), 70)
     choroid = stroma - contrast * lumina * (0.45 + 0.55 * stroma / top) + u(2, 8) * small * (stroma / top)
+    choroid *= 1 + u(0, 0.12) * blotches(rng, shape, 25, 40 * zoom) * np.minimum(share, 1)
     choroid -= u(0, 30) * band(bm + 1, bm + u(3, 5), height)
     choroid -= u(0, 25) * (look.random() < 0.3) * band(csi - u(3, 7), csi, height, 2)
     at_csi = top * np.exp(-thickness / reach)

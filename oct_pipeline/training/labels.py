@@ -70,7 +70,7 @@ def _read_boundaries(path: Path, height: int, width: int) -> np.ndarray:
             raise line.error(f"ascan must be a whole number from 0 to {width - 1}")
         rows[:, int(ascan)] = [ABSENT if line.text(s).lower() == "absent" else line.number(s) for s in SURFACES]
     placed = np.where(np.isfinite(rows), rows, np.nan)
-    if np.isnan(placed).all():
+    if np.isnan(rows).all():
         raise InputError(f"{path} labels no surface; name its columns from {', '.join(SURFACES)}")
     if (placed < -0.5).any() or (placed > height).any():
         raise InputError(f"{path} has rows outside the image; give 0-based pixel rows, and leave unknown cells empty")

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.segmentation.networks import Network
-from oct_pipeline.segmentation.preparation import level_gain
+from oct_pipeline.segmentation.preparation import channels_last, level_gain
 from oct_pipeline.training.augmentation import vary_appearance
 from oct_pipeline.training.config import TrainingConfig
 from oct_pipeline.training.crops import Crops
@@ -60,7 +60,7 @@ class _Lesson(lightning.LightningModule):
         return DataLoader(crops, config.batch_size, num_workers=config.loader_workers, pin_memory=on_cuda)
 
     def _loss(self, name: str, images: Tensor, rows: Tensor) -> Tensor:
-        loss = network_loss(self.network, level_gain(images).to(memory_format=torch.channels_last), rows)
+        loss = network_loss(self.network, channels_last(level_gain(images)), rows)
         self.log(name, loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=len(images))
         return loss
 

@@ -1,0 +1,44 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from phantoms import raster
+
+from oct_pipeline import SimulatedEye, measure
+
+
+def test_a_healthy_eye_passes(segmenter, healthy):
+    assert measure(healthy[0], segmenter(healthy[0])).quality.verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [np.zeros_like, lambda grey: np.random.default_rng(0).integers(0, 256, grey.shape, np.uint8), lambda g: g[:, ::-1]],
+    ids=["blank", "noise", "upside down"],
+)
+def test_an_image_without_a_retina_fails_with_empty_features(segmenter, spoil):
+    scan, _ = SimulatedEye(seed=3, fovea_mm=(4.4, 4.4)).scan(raster(1, ascans=512, lateral_um=11.5))
+    scan = dataclasses.replace(scan, grey=spoil(scan.grey))
+    result = measure(scan, segmenter(scan))
+    assert result.quality.verdict == "fail"
+    assert np.isnan(list(result.features.values())).all()
+
+
+def test_a_stack_of_different_eyes_fails(segmenter):
+    geometry = raster(6, ascans=512, lateral_um=11.5, height_mm=0.6)
+    scans = [SimulatedEye(seed=seed, fovea_mm=(4.4, 4.4)).scan(geometry)[0] for seed in range(6)]
+    mixed = dataclasses.replace(scans[0], grey=np.stack([scan.grey[i] for i, scan in enumerate(scans)]))
+    assert measure(mixed, segmenter(mixed)).quality.reasons[0].startswith("not_one_eye")
+
+
+def test_one_blink_does_not_fail_a_volume(segmenter, healthy):
+    scan = dataclasses.replace(healthy[0], grey=healthy[0].grey.copy())
+    scan.grey[3] = 0
+    result = measure(scan, segmenter(scan))
+    assert result.quality.verdict != "fail"
+    assert result.features["coverage_outer_inferior"] < 0.85
+
+
+def test_a_weak_signal_asks_for_review(segmenter, healthy):
+    scan = dataclasses.replace(healthy[0], device_quality_db=9)
+    assert measure(scan, segmenter(scan)).quality.reasons == ("low_signal (9 dB)",)
