@@ -1,6 +1,7 @@
 """Small text tables, read as people really save them."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Collection
@@ -59,7 +60,7 @@ def read_table(path: Path, *, keys: Collection[str]) -> list[Row]:
 
     The separator is whichever of comma, semicolon, tab and bar splits that line into the most columns.
     """
-    lines = read_text(path).split("\n")
+    lines = io.StringIO(read_text(path)).readlines()
     try:
         for start, line in enumerate(lines[:50]):
             names, separator = max(((_names(line, mark), mark) for mark in ",;\t|"), key=lambda pair: len(pair[0]))

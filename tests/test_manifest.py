@@ -34,7 +34,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
         ("source,date\na,March 2024", "more than one way"),
         ("source,date\na,45376", "date"),
         ("source,eye\na,both", "line 2: eye"),
-        ("source,axial_um\na,3.9", "three numbers"),
+        ("source,axial_um\na,3.9", "give both"),
         ("source,eye\na,OD\na,OS", "listed twice"),
         ("source,eye\na,b,OD", "more cells"),
         ("source,patient_id\na,7", "patient_id but no patient"),

@@ -15,7 +15,8 @@ FAIL_CONFIDENCE = 0.5
 # An A-scan is doubtful under this confidence, and a scan needs review when this share of them is.
 DOUBTFUL_CONFIDENCE, REVIEW_DOUBTFUL_SHARE = 0.5, 0.05
 MIN_QUALITY_DB = 15
-MAX_JUMP_UM = 30.0
+MAX_TYPICAL_JUMP_UM, MAX_SUDDEN_JUMP_UM = 15.0, 30.0
+PLAUSIBLE_RETINA_UM = (150, 700)
 
 
 @dataclass(frozen=True)
@@ -38,29 +39,34 @@ def judge(scan: Scan, surfaces: Surfaces, *, doubts: tuple[str, ...]) -> Quality
     per_ascan = ascan_confidence(surfaces)
     confidence = float(per_ascan.nanmean())
     doubtful = float((per_ascan < DOUBTFUL_CONFIDENCE).float().mean())
-    jump_um = neighbour_jump_um(surfaces, scan.geometry)
-    jump = f"(neighbouring B-scans differ by {jump_um:.0f} um)"
+    typical_um, sudden_um = neighbour_jumps_um(surfaces, scan.geometry)
+    broken = typical_um > MAX_TYPICAL_JUMP_UM or sudden_um > MAX_SUDDEN_JUMP_UM
+    jump = f"(neighbouring B-scans differ by {max(typical_um, sudden_um):.0f} um)"
     # Only a stack can have been put together from several eyes.
     is_stack = scan.geometry.scale_source == "supplied"
 
     failures = {
         f"no_retina (ILM and BM found in {retina_share:.0%} of the A-scans)": retina_share < MIN_RETINA_SHARE,
         f"segmentation_failed (confidence {confidence:.2f})": confidence < FAIL_CONFIDENCE,
-        f"not_one_eye {jump}": is_stack and jump_um > MAX_JUMP_UM,
+        f"not_one_eye {jump}": is_stack and broken,
     }
     if failed := tuple(reason for reason, holds in failures.items() if holds):
         return Quality("fail", failed + scan.warnings, confidence)
+    median_um = float((surfaces.rows[BM] - surfaces.rows[ILM]).nanmedian()) * scan.geometry.axial_um
     concerns = {
+        f"unusual_thickness (median {median_um:.0f} um)": not PLAUSIBLE_RETINA_UM[0]
+        < median_um
+        < PLAUSIBLE_RETINA_UM[1],
         f"low_confidence (in {doubtful:.0%} of the A-scans)": doubtful > REVIEW_DOUBTFUL_SHARE,
         f"low_signal ({scan.device_quality_db:.0f} dB)": 0 < scan.device_quality_db < MIN_QUALITY_DB,
-        f"discontinuous {jump}": jump_um > MAX_JUMP_UM,
+        f"discontinuous {jump}": broken,
     }
     reasons = (*(reason for reason, holds in concerns.items() if holds), *doubts, *scan.warnings)
     return Quality("review" if reasons else "pass", reasons, confidence)
 
 
-def neighbour_jump_um(surfaces: Surfaces, geometry: Geometry) -> float:
-    """The largest lasting break between neighbouring B-scans, in microns; 0 for a line scan.
+def neighbour_jumps_um(surfaces: Surfaces, geometry: Geometry) -> tuple[float, float]:
+    """The typical and the most sudden break between neighbouring B-scans, in microns; 0 for a line scan.
 
     Two B-scans differ by the median change in retinal thickness plus that in BM's shape, once the shift and tilt of
     eye movement are taken out. A break must also show across the next B-scan on either side, so one bad B-scan is
@@ -69,7 +75,7 @@ def neighbour_jump_um(surfaces: Surfaces, geometry: Geometry) -> float:
     rows = surfaces.rows[[ILM, BM]][:, np.argsort(geometry.offsets_mm), ::4] * geometry.axial_um
     seen = (rows[1] - rows[0]).isfinite().float().mean(dim=1) >= MIN_RETINA_SHARE
     if seen.sum() < 2:
-        return 0.0
+        return 0.0, 0.0
     ilm, bm = rows[:, seen]
     thickness = bm - ilm
 
@@ -84,4 +90,7 @@ def neighbour_jump_um(surfaces: Surfaces, geometry: Geometry) -> float:
     pairs = ((i, i + 1), ((i - 1).clamp(min=0), i + 1), (i, (i + 2).clamp(max=len(i))))
     breaks = torch.stack([difference(*pair) for pair in pairs]).amin(dim=0).nan_to_num(0).cpu().numpy()
     gaps_mm = np.diff(np.sort(geometry.offsets_mm)[seen.cpu().numpy()])
-    return float((breaks / np.sqrt(np.maximum(gaps_mm / 0.12, 1))).max())
+    breaks = np.pad(breaks / np.sqrt(np.maximum(gaps_mm / 0.12, 1)), 1)
+    # A lesion changes several B-scans in a row; another eye changes all of them, or one alone.
+    sudden = breaks[1:-1] - np.maximum(breaks[:-2], breaks[2:])
+    return float(np.median(breaks[1:-1])), float(sudden.max())

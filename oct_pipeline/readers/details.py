@@ -87,6 +87,8 @@ def read_manifest(path: Path) -> dict[str, Details]:
         if not row.text("source") or source in entries:
             raise row.error(f"{source} is listed twice" if source in entries else "source is empty")
         spacing = [row.number(column) for column in _SPACING]
+        if any(map(math.isnan, spacing[:2])) and not all(map(math.isnan, spacing)):
+            raise row.error("axial_um or lateral_um is empty; give both, or no spacing at all")
         try:
             details = Details.parse(
                 eye=row.text("eye"),

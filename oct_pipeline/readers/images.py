@@ -1,6 +1,5 @@
 """B-scan image files, and the padding in them."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -87,8 +86,7 @@ def _edges(image: np.ndarray) -> list[np.ndarray]:
 
 def _open(path: Path) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(path)
+        return Image.open(path)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or "it is empty, truncated or not an image"
         raise InputError(f"cannot open {path.name}: {cause}") from error

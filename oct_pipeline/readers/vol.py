@@ -54,6 +54,8 @@ GRID = _record(132, type=("<i4", 0), diameters_mm=("3<f8", 4), center_mm=("2<f8"
 LINE_SLOTS = "ILM BM RNFL GCL IPL INL OPL ONL ELM IOS OPT CHO VIT ANT PR1 PR2 RPE IPL+ IPL-".split()  # noqa: SIM905
 VISIT_EPOCH, EXAM_EPOCH = datetime.date(1899, 12, 30), datetime.date(1601, 1, 1)
 TICKS_PER_DAY = 864_000_000_000
+# How the files that eyepy writes begin.
+_EYEPY = b"ep-v"
 _UNSUPPORTED_PATTERNS = {2: "a circle scan", 5: "a radial scan"}
 _EYES: dict[str, Eye] = {"OD": "OD", "OS": "OS"}
 
@@ -65,12 +67,7 @@ def read_vol(path: Path) -> Scan:
         header = _read_header(file, size)
         count, height, width = (int(header[key]) for key in ("bscans", "rows", "ascans"))
         first = HEADER.itemsize + int(header["localizer_size"].prod(dtype=np.int64))
-        _require(size, first + BSCAN_HEADER.itemsize, "reaching its first B-scan")
-        # Each B-scan's header states its own size; the copy in the file's header is wrong in files written by eyepy.
-        file.seek(first)
-        block_bytes = int(np.frombuffer(file.read(BSCAN_HEADER.itemsize), BSCAN_HEADER)[0]["block_bytes"])
-        if block_bytes < BSCAN_HEADER.itemsize:
-            raise InputError("the header of B-scan 1 is damaged")
+        block_bytes = _block_bytes(file, header, first)
         _require(size, first + count * (block_bytes + 4 * height * width), f"holding its {count} B-scans")
         file.seek(first)
         grey = np.empty((count, height, width), np.uint8)
@@ -111,8 +108,7 @@ def _require(size: int, needed: int, purpose: str) -> None:
 
 def _read_header(file: BinaryIO, size: int) -> np.void:
     raw = file.read(HEADER.itemsize)
-    # eyepy signs the files that it writes with its own name.
-    if not (b"HSF-OCT-".startswith(raw[:8]) or raw.startswith(b"ep-v")):
+    if not (b"HSF-OCT-".startswith(raw[:8]) or raw.startswith(_EYEPY)):
         raise InputError("not a Heidelberg .vol file: it does not begin with HSF-OCT")
     _require(size, HEADER.itemsize, "its header")
     header = np.frombuffer(raw, HEADER)[0]
@@ -124,13 +120,22 @@ def _read_header(file: BinaryIO, size: int) -> np.void:
     return header
 
 
+def _block_bytes(file: BinaryIO, header: np.void, first: int) -> int:
+    """The size of each B-scan's header. eyepy states it correctly only there, not in the file's header."""
+    size = int(header["block_bytes"])
+    if header["version"].startswith(_EYEPY):
+        file.seek(first)
+        size = int(
+            np.frombuffer(file.read(BSCAN_HEADER.itemsize).ljust(BSCAN_HEADER.itemsize), BSCAN_HEADER)[0]["block_bytes"]
+        )
+    if size < BSCAN_HEADER.itemsize:
+        raise InputError("the header is damaged: it gives an impossible size for the B-scans' headers")
+    return size
+
+
 def _read_lines(block: bytes, header: np.void, width: int, index: int) -> np.ndarray:
     count, offset = int(header["line_count"]), int(header["line_offset"])
-    if (
-        not header["version"].startswith((b"HSF-BS-", b"ep-v"))
-        or min(count, offset) < 0
-        or offset + 4 * count * width > len(block)
-    ):
+    if min(count, offset) < 0 or offset + 4 * count * width > len(block):
         raise InputError(f"the header of B-scan {index + 1} is damaged")
     return present(np.frombuffer(block, "<f4", count * width, offset).reshape(count, width)[: len(LINE_SLOTS)])
 
