@@ -37,6 +37,20 @@ def test_a_stronger_stray_peak_does_not_tear_a_surface():
     assert confidence[0, 5, 31] == pytest.approx(1 / (1 + np.exp(3)), abs=0.01)
 
 
+def test_an_untaught_surface_does_not_confine_the_others():
+    rows = sloping(0)
+    rows[4] = 25
+    found = decode(peaked(rows), ["ilm", "opl", "bm"])[0][0, :, 9]
+    assert found.tolist() == pytest.approx([20.3, 41.7, np.nan, np.nan, np.nan, 77.6, np.nan], abs=0.1, nan_ok=True)
+
+
+def test_the_elm_stays_with_the_ez():
+    rows = sloping(0)
+    rows[2, 20:50] = 30
+    found = decode(peaked(rows))[0][0]
+    assert (found[3] - found[2]).max() < 12
+
+
 def test_a_surface_with_low_scores_is_absent():
     scores = peaked(sloping(0))
     scores[0, 6] = -12

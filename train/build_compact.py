@@ -24,7 +24,7 @@ from oct_pipeline.training.labels import INDEX_FILE, LabelledScan, write_labelle
 ROUNDS = {
     1: {"epochs": 6, "crop_columns": 256, "batch_size": 6, "learning_rate": 6e-3},
     2: {"epochs": 10, "crop_columns": 384, "batch_size": 4, "learning_rate": 4e-3},
-    3: {"epochs": 16, "crop_columns": 384, "batch_size": 4, "learning_rate": 3e-3},
+    3: {"epochs": 22, "crop_columns": 384, "batch_size": 4, "learning_rate": 3e-3},
 }
 CROPS_PER_EPOCH = 2400
 # Seeds under a million are left to the tests and the demo.
@@ -32,7 +32,7 @@ SEEDS_PER_ROUND = 1_000_000
 
 
 def weighted(scans: Sequence[LabelledScan], percent: float) -> list[LabelledScan]:
-    """The scans that have labels, weighted so that together they make `percent` of the crops."""
+    """The scans that have labels, weighted so that together they count `percent` in the drawing of crops."""
     scans = [scan for scan in scans if not np.isnan(scan.rows).all()]
     print(f"{percent:5}% of the crops from {len(scans)} scans like {scans[0].name}", flush=True)
     return [dataclasses.replace(scan, weight=percent / len(scans)) for scan in scans]
@@ -46,12 +46,11 @@ def round_data(number: int, teacher: Path | None) -> list[LabelledScan]:
     kermany = sources.kermany(set_aside=False)
     if teacher:
         network = load_model(teacher).network
-        # Round 1 has seen too little real choroid to be believed on it.
-        labelled = [self_label(network, scan, with_choroid=number > 2) for scan in kermany]
+        labelled = [self_label(network, scan, mature=number > 2) for scan in kermany]
         kermany = [scan for scan, _ in labelled]
         healthy += [filled(*pair) for pair in labelled if is_clean_normal(pair[0])]
         outlined = sources.kermany(set_aside=False, folder="lesions")
-        scans += weighted([self_label(network, scan, with_choroid=False)[0] for scan in outlined], 10)
+        scans += weighted([self_label(network, scan, mature=number > 2)[0] for scan in outlined], 10)
         read = [scan for scan in kermany if not np.isnan(sources.choroid_readings(scan)).all()]
         scans += weighted(read, 11) + weighted([scan for scan in kermany if scan not in read], 15)
     else:
@@ -72,7 +71,8 @@ def round_data(number: int, teacher: Path | None) -> list[LabelledScan]:
 
         scans += weighted(made(synthetic.simulated, 1100), 18 if teacher else 36)
         scans += weighted(made(synthetic.painted, 1800 if teacher else 1000), 29 if teacher else 34)
-        return scans + weighted(made(synthetic.unreadable, 150), 1.5) + weighted(made(synthetic.faded, 150), 1.5)
+        scans += weighted(made(synthetic.unreadable, 150), 1.5) + weighted(made(synthetic.faded, 150), 1.5)
+        return scans + (weighted(made(synthetic.cut_short, 300), 4) if number > 2 else [])
 
 
 def is_clean_normal(scan: LabelledScan) -> bool:

@@ -9,7 +9,7 @@ from sources import LESION_BOUNDS, choroid_readings, outlines
 from torch.nn import functional
 
 from oct_pipeline.intensity import to_linear
-from oct_pipeline.scan import BM, CSI, ELM, EZ, OPL
+from oct_pipeline.scan import BM, CSI, ELM, EZ, OPL, RPE
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.networks import CELL_PX, COLUMN_MULTIPLE, LATERAL_UM, ROW_MULTIPLE, Network
 from oct_pipeline.segmentation.preparation import level_gain, resample, stretch_columns
@@ -22,8 +22,11 @@ SLACK_PX = 2
 
 
 @torch.no_grad()
-def self_label(network: Network, scan: LabelledScan, *, with_choroid: bool) -> tuple[LabelledScan, np.ndarray]:
-    """The scan with its steady labels, and the median rows of the copies everywhere."""
+def self_label(network: Network, scan: LabelledScan, *, mature: bool) -> tuple[LabelledScan, np.ndarray]:
+    """The scan with its steady labels, and the median rows of the copies everywhere.
+
+    A `mature` network is also believed on the CSI, and on BM either side of a gap.
+    """
     height, width = scan.grey.shape
     columns = round(width * scan.lateral_um / LATERAL_UM / COLUMN_MULTIPLE) * COLUMN_MULTIPLE
     image = resample(torch.from_numpy(scan.grey).float()[None, None], (height, columns))
@@ -46,10 +49,23 @@ def self_label(network: Network, scan: LabelledScan, *, with_choroid: bool) -> t
         steps = np.abs(np.gradient(median[surface])) > most
         steady[surface] &= np.convolve(steps, np.ones(61 if surface >= BM else 21), "same") == 0
     labels = np.where(steady, median, np.nan)
+    if mature:
+        labels[BM] = _bridged(labels[BM], labels[RPE])
     labels[CSI, presence[:, CSI].max(axis=0) < 0.3] = ABSENT
-    if not with_choroid or scan.name.startswith("lesions/"):
+    if not mature or scan.name.startswith("lesions/"):
         labels[CSI] = np.nan
     return with_readings(dataclasses.replace(scan, rows=labels.astype(np.float32))), median
+
+
+def _bridged(bm: np.ndarray, rpe: np.ndarray) -> np.ndarray:
+    """BM carried along the curve of the eye through gaps of up to 2 mm, which is where lesions hide it."""
+    known, columns = np.flatnonzero(np.isfinite(bm)), np.arange(len(bm))
+    if len(known) < 0.5 * len(bm):
+        return bm
+    curve = np.polyval(np.polyfit(known, bm[known], 2), columns)
+    filled = curve + np.interp(columns, known, (bm - curve)[known], left=np.nan, right=np.nan)
+    wide = binary_opening(np.isnan(bm), np.ones(175, bool))
+    return np.where(np.isfinite(bm), bm, np.where(wide | (filled < rpe + 2), np.nan, filled))
 
 
 def with_readings(scan: LabelledScan) -> LabelledScan:

@@ -92,5 +92,15 @@ def faded(seed: int, scan: LabelledScan) -> LabelledScan:
     return dataclasses.replace(scan, name=f"faded/{seed}.png", grey=grey, rows=rows)
 
 
+def cut_short(seed: int, scan: LabelledScan) -> LabelledScan:
+    """A scan that ends just under BM, as when the retina lies low in the image; BM is still there to be found."""
+    scan = painted(seed, scan)
+    rng = np.random.default_rng([seed, 1])
+    height = int(np.percentile(scan.rows[BM], rng.uniform(70, 100), method="lower").clip(max=900) + rng.uniform(5, 40))
+    rows = _on_image(scan.rows, height)
+    rows[CSI] = np.where(rows[CSI] < height - 8, rows[CSI], np.nan)
+    return dataclasses.replace(scan, name=f"cut/{seed}.png", grey=scan.grey[:height], rows=rows)
+
+
 def _on_image(rows: np.ndarray, height: int) -> np.ndarray:
     return np.where((rows < 0) | (rows > height - 1), ABSENT, rows).astype(np.float32)

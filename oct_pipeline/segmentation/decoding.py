@@ -1,11 +1,13 @@
 """From a network's scores to sub-pixel, ordered surfaces."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oct_pipeline.scan import BM
+from oct_pipeline.scan import BM, SURFACES
 from oct_pipeline.segmentation.networks import CELL_PX
 from oct_pipeline.segmentation.paths import SEARCH_ORDER, best_paths
 from oct_pipeline.segmentation.preparation import rescale_rows
@@ -16,10 +18,11 @@ _REACH = (2, 3, 2, 2, 2, 2, 5)
 _SMOOTHING = (0.6, 1.0, 0.6, 0.6, 0.6, 1.5, 4.0)
 
 
-def decode(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def decode(scores: Tensor, taught: Collection[str] = SURFACES) -> tuple[Tensor, Tensor, Tensor]:
     """Rows in pixels, confidence and presence, each (image, surface, column), from `Network.surface_scores`.
 
     Presence is the probability that a surface is in a column at all, and confidence that it lies close to its row.
+    A surface that the network was not `taught` is NaN, and has no say in where the others go.
     """
     scores = scores.float().contiguous(memory_format=torch.channels_last)
     cells_last = scores.permute(0, 2, 3, 1)
@@ -27,8 +30,9 @@ def decode(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # The floor keeps clear of denormal numbers, which are slow.
     odds = (cells_last - peaks).clamp_(min=-30).exp_().sum(dim=1).log_().add_(peaks[:, 0]).transpose(1, 2)
     presence = odds.sigmoid()
+    known = np.isin(SURFACES, list(taught))
     bowl = _bowl(scores[:, BM], odds[:, BM])
-    found = best_paths(_on_host(cells_last), _on_host(peaks[:, 0].transpose(1, 2)), _on_host(presence), bowl)
+    found = best_paths(_on_host(cells_last), _on_host(peaks[:, 0].transpose(1, 2)), _on_host(presence), bowl, known)
     paths = torch.from_numpy(found).to(scores.device)
 
     steps = torch.arange(-max(_REACH), max(_REACH) + 1, device=scores.device)[:, None]
@@ -37,6 +41,7 @@ def decode(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     near = scores.gather(2, cells.clamp(0, scores.shape[2] - 1)).masked_fill_(outside, -torch.inf)
     confidence = (near.logsumexp(dim=2) - functional.softplus(odds)).exp().clamp(max=1)
     rows = _smooth((near.softmax(dim=2) * cells).sum(dim=2), confidence + 0.02)
+    rows[:, ~known], confidence[:, ~known] = torch.nan, 0
     return in_order(rescale_rows(rows, CELL_PX)), confidence, _smooth(presence, torch.ones_like(presence)).clamp(0, 1)
 
 
@@ -44,7 +49,7 @@ def in_order(rows: Tensor) -> Tensor:
     """Rows (any, surface, column) with each surface held between the surer ones around it. NaN stays NaN."""
     rows = rows.clone()
     settled: list[int] = []
-    for surface, _, _ in SEARCH_ORDER:
+    for surface in SEARCH_ORDER:
         for other in settled:
             crossed = rows[:, surface] < rows[:, other] if other < surface else rows[:, surface] > rows[:, other]
             rows[:, surface] = rows[:, other].where(crossed, rows[:, surface])

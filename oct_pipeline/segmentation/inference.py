@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from oct_pipeline.intensity import with_gain
-from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, SURFACES, Scan, Surfaces
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Scan, Surfaces
 from oct_pipeline.segmentation.choroid import steady_choroid
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.model_file import load_model
@@ -55,9 +55,8 @@ class Segmenter:
         rows, confidence, presence = (stretch_columns(part, width).transpose(0, 1) for part in found)
         rows = rescale_rows(rows, height / size[0])
 
-        taught = torch.tensor([name in self.model.surfaces for name in SURFACES], device=self.device)
         scanned = to_device(np.asarray(scan.valid.any(axis=1)), self.device)
-        measurable = taught[:, None, None] & scanned & (presence > 0.5) & (rows > 0) & (rows < height - 1)
+        measurable = scanned & (presence > 0.5) & (rows > 0) & (rows < height - 1)
         return steady_choroid(Surfaces(rows.where(measurable, torch.nan), confidence * scanned), scan.geometry)
 
     def _segment(self, images: Tensor) -> Tensor:
@@ -72,7 +71,7 @@ class Segmenter:
             group = [index for index, other in enumerate(heights) if other == height]
             windows = torch.stack([images[index, :, tops[index] : tops[index] + height] for index in group])
             windows = channels_last(with_gain(windows, gain[group]).to(self._dtype))
-            decoded = torch.stack(decode(self.model.network.surface_scores(windows)), dim=1)
+            decoded = torch.stack(decode(self.model.network.surface_scores(windows), self.model.surfaces), dim=1)
             for index, one in zip(group, decoded, strict=True):
                 one[0] += tops[index]
                 found[index] = one

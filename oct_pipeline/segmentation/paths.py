@@ -5,43 +5,50 @@ import numpy as np
 
 from oct_pipeline.scan import BM, CSI, ELM, EZ, ILM, OPL, RPE
 
-_NONE = -1
-# (surface, the surface above it, the surface below it): the surest first, each confined by those already found.
-SEARCH_ORDER = (
-    (ILM, _NONE, _NONE),
-    (BM, ILM, _NONE),
-    (RPE, ILM, BM),
-    (EZ, ILM, RPE),
-    (ELM, ILM, EZ),
-    (OPL, ILM, ELM),
-    (CSI, BM, _NONE),
-)
+# The surest first; each is confined by those found before it.
+SEARCH_ORDER = (ILM, BM, RPE, EZ, ELM, OPL, CSI)
+# Inner segments are never longer than this (about 45 um), so the ELM rides on the EZ.
+_MAX_IS_CELLS = 6
 # Log-likelihood that a path pays for each cell that it leaves the bowl. BM stays flat under any lesion.
-_STIFFNESS = (0.8, 1.0, 0.8, 0.8, 0.8, 3.0, 2.5)
+_STIFFNESS = (0.8, 1.0, 0.8, 0.8, 0.8, 6.0, 2.5)
 # No column counts for more than this against a path, so that one shadowed A-scan cannot tear it.
 _WORST = 12.0
 
 
 @numba.njit(cache=True, nogil=True)
-def best_paths(scores: np.ndarray, peaks: np.ndarray, presence: np.ndarray, bowl: np.ndarray) -> np.ndarray:
-    """The row of each surface in each column, shape (image, surface, column), never crossing.
+def best_paths(
+    scores: np.ndarray, peaks: np.ndarray, presence: np.ndarray, bowl: np.ndarray, taught: np.ndarray
+) -> np.ndarray:
+    """The row of each `taught` surface in each column, shape (image, surface, column), never crossing.
 
     `scores` are log-odds (image, row, column, surface). `peaks`, each column's highest score, and `presence`, the
     probability that the surface is in that column at all, are (image, surface, column). Following `bowl`, the
     curve of the eye in whole rows (image, column), is free; leaving it is not.
     """
     images, height, width, surfaces = scores.shape
-    paths = np.empty((images, surfaces, width), np.int64)
+    paths = np.zeros((images, surfaces, width), np.int64)
     total = np.empty((width, height), np.float32)
     for image in range(images):
-        for surface, above, under in SEARCH_ORDER:
-            first = paths[image, above] if above != _NONE else np.zeros(width, np.int64)
-            last = paths[image, under] if under != _NONE else np.full(width, height - 1)
+        first, last = np.zeros((surfaces, width), np.int64), np.full((surfaces, width), height - 1)
+        for surface in SEARCH_ORDER:
+            if not taught[surface]:
+                continue
+            guide = bowl[image]
+            if surface == ELM and taught[EZ]:
+                guide = paths[image, EZ]
+                first[ELM] = np.maximum(first[ELM], guide - _MAX_IS_CELLS)
             for x in range(width):
                 peak, weight = peaks[image, surface, x], presence[image, surface, x]
-                for y in range(first[x], last[x] + 1):
+                for y in range(first[surface, x], last[surface, x] + 1):
                     total[x, y] = weight * min(peak - scores[image, y, x, surface], np.float32(_WORST))
-            _trace(total, first, last, bowl[image], np.float32(_STIFFNESS[surface]), paths[image, surface])
+            path = paths[image, surface]
+            _trace(total, first[surface], last[surface], guide, np.float32(_STIFFNESS[surface]), path)
+            for x in range(width):
+                for other in range(surfaces):
+                    if other > surface:
+                        first[other, x] = max(first[other, x], path[x])
+                    else:
+                        last[other, x] = min(last[other, x], path[x])
     return paths
 
 
