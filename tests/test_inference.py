@@ -65,6 +65,7 @@ def test_the_choroid_outvotes_a_stray_bscan_and_stays_empty_where_unsure():
     surfaces = as_surfaces(truth)
     surfaces.rows[6, 10] += 40
     surfaces.confidence[6, 30:] = 0.1
+    surfaces.confidence[6, 30:, 60:65] = 1
     csi = steady_choroid(surfaces, geometry).rows[6].numpy()
     assert csi[:30] == pytest.approx(truth[6, :30], abs=0.3)
     assert np.isnan(csi[30:]).all()
