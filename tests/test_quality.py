@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from phantoms import raster
 
-from oct_pipeline import SimulatedEye, measure
+from oct_pipeline import Segmenter, SimulatedEye, measure
+from oct_pipeline.segmentation.model_file import load_model, model_bytes
 
 
 def test_a_healthy_eye_passes(segmenter, healthy):
@@ -42,3 +43,10 @@ def test_one_blink_does_not_fail_a_volume(segmenter, healthy):
 def test_a_weak_signal_asks_for_review(segmenter, healthy):
     scan = dataclasses.replace(healthy[0], device_quality_db=9)
     assert measure(scan, segmenter(scan)).quality.reasons == ("low_signal (9 dB)",)
+
+
+def test_a_model_that_knows_only_ilm_and_bm_can_pass(healthy, tmp_path):
+    (tmp_path / "m").write_bytes(model_bytes(load_model("compact").network, surfaces=("ilm", "bm"), training={}))
+    result = measure(healthy[0], Segmenter(tmp_path / "m", device="cpu")(healthy[0]))
+    assert result.quality.verdict == "pass"
+    assert np.isnan(result.features["onl_thickness_central_mean"])

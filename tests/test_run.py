@@ -94,7 +94,7 @@ def test_bad_files_are_listed_and_the_batch_goes_on(tmp_path):
 def test_a_failed_scan_keeps_its_row_and_surfaces_and_the_exit_status(tmp_path):
     Image.new("L", (300, 200)).save(tmp_path / "blank.png")
     done = command("run", tmp_path / "blank.png", "--out", tmp_path / "out", "--eye", "OD", "--spacing", 3.9, 11, 0)
-    row = pd.read_csv(tmp_path / "out/features.csv", dtype={"scan_id": str}).iloc[0]
+    row = pd.read_csv(tmp_path / "out/features.csv").iloc[0]
     assert (done.exit_code, row["qc"]) == (0, "fail")
     assert row[list(FEATURES)].isna().all()
     assert read_result(tmp_path / f"out/scans/{row['scan_id']}.h5").surfaces.shape == (7, 1, 300)
@@ -133,6 +133,16 @@ def test_eye_and_spacing_apply_to_stacks_alone_and_a_manifest_to_each_source(tmp
     assert table["date"].tolist() == [SMALL.date, None, datetime.date(2020, 5, 6)]
     assert result.failures["source"].tolist() == ["in/typo", "in/d.vol"]
     assert "the manifest says OS but the export says OD" in result.failures["reason"][1]
+
+
+def test_a_manifest_name_that_fits_two_inputs_is_refused(tmp_path):
+    folders = [write_vol(tmp_path / patient / "export/a.vol", SMALL).parent for patient in "xy"]
+    (tmp_path / "m.csv").write_text("source,patient\nexport,P1")
+    with pytest.raises(InputError, match="several inputs are called export"):
+        run(folders, out=tmp_path / "out", manifest=tmp_path / "m.csv", surfaces="device")
+    (tmp_path / "m.csv").write_text("source,patient\nx/export,P1\ny/export/a.vol,P2")
+    result = run(folders, out=tmp_path / "out", manifest=tmp_path / "m.csv", surfaces="device")
+    assert result.features["patient"].tolist() == ["P1", "P2"]
 
 
 def test_ids_survive_a_move_and_copies_do_not_overwrite_each_other(tmp_path):

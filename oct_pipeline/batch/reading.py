@@ -50,15 +50,17 @@ def match_manifest(manifest: Path, sources: Sequence[Source]) -> tuple[dict[Sour
     entries = read_manifest(manifest)
     by_path = {(manifest.parent / name).resolve(): name for name in entries}
     matched: dict[Source, str] = {}
+    meant: dict[str, Path] = {}
     for source in sources:
-        candidates = [source.name, by_path.get(source.path.resolve())]
+        places = [(source.name, source.path.resolve())]
         if source.kind != "stack":
-            candidates += [source.name.rpartition("/")[0], by_path.get(source.path.parent.resolve())]
-        if name := next((candidate for candidate in candidates if candidate in entries), None):
-            matched[source] = name
-    names = [source.name for source in matched if matched[source] == source.name]
-    if len(set(names)) < len(names):
-        raise InputError(f"several inputs share a name that {manifest} uses; give their full paths there")
+            places.append((source.name.rpartition("/")[0], source.path.parent.resolve()))
+        for label, path in places:
+            if (name := by_path.get(path, label)) in entries:
+                if meant.setdefault(name, path) != path:
+                    raise InputError(f"several inputs are called {name}; give their full paths in {manifest}")
+                matched[source] = name
+                break
     unused = entries.keys() - set(matched.values())
     failures = [
         Failure(name, "listed in the manifest, but no input has this name")
@@ -91,7 +93,8 @@ def _content_id(scan: Scan) -> str:
     """An id that survives moving and renaming the export, and that tells nothing about the patient."""
     digest = hashlib.sha256(scan.grey.data)
     digest.update(f"{scan.grey.shape} {scan.eye} {scan.date}".encode())
-    return digest.hexdigest()[:16]
+    # The letter keeps spreadsheets from reading an id as a number.
+    return f"s{digest.hexdigest()[:15]}"
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -45,7 +45,8 @@ def retinal_thickness(surfaces: Surfaces, *, axial_um: float) -> Tensor:
 def _project(stored: Tensor, valid: Tensor, rows: Tensor, axial_um: float, settings: Settings) -> Tensor:
     """The 27 maps of a few B-scans, as (map, bscan, ascan)."""
     thickness_px = rows.diff(dim=0)
-    slab_bottom = rows[BM] + settings.subrpe_depth_um / axial_um
+    slab_px = settings.subrpe_depth_um / axial_um
+    slab_bottom = rows[BM] + slab_px
     reach = torch.cat([rows, slab_bottom[None], rows[ILM, None] + REFERENCE_DEPTH_UM[1] / axial_um])
     first = int(reach.nan_to_num(stored.shape[1] - 1).min().clamp(0, stored.shape[1] - 1))
     used = slice(first, max(int(reach.nan_to_num(0).max()), first) + 2)
@@ -65,8 +66,8 @@ def _project(stored: Tensor, valid: Tensor, rows: Tensor, axial_um: float, setti
         intensities = torch.stack([mean, values.amin(dim=1), values.amax(dim=1)])
         maps += [thickness_px[layer] * axial_um, *intensities.where(present, torch.nan)]
     # What bridging adds is averaged over whole pixels, on top of the slab's exact mean.
-    values = pixels_between(grey, rows[BM], slab_bottom)
-    lift = (bridge_maxima(values) - values).sum(dim=1) / (slab_bottom - rows[BM])
+    values = pixels_between(grey, rows[BM].ceil(), rows[BM].ceil() + max(int(slab_px), 1))
+    lift = (bridge_maxima(values) - values).sum(dim=1) / slab_px
     return torch.stack([*maps, subrpe_mean, subrpe_mean + lift, retina_mean])
 
 

@@ -16,7 +16,7 @@ FAIL_CONFIDENCE = 0.5
 DOUBTFUL_CONFIDENCE, REVIEW_DOUBTFUL_SHARE = 0.5, 0.05
 MIN_QUALITY_DB = 15
 MAX_TYPICAL_JUMP_UM, MAX_SUDDEN_JUMP_UM = 15.0, 30.0
-PLAUSIBLE_RETINA_UM = (150, 700)
+MIN_RETINA_UM, MAX_RETINA_UM = 150, 700
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Quality:
 def ascan_confidence(surfaces: Surfaces) -> torch.Tensor:
     """The least confident of ILM, RPE and BM, shape (bscan, ascan); NaN where there is no retina."""
     has_retina = surfaces.rows[[ILM, BM]].isfinite().all(dim=0)
-    return surfaces.confidence[[ILM, RPE, BM]].amin(dim=0).where(has_retina, torch.nan)
+    return surfaces.confidence[[ILM, BM]].amin(dim=0).fmin(surfaces.confidence[RPE]).where(has_retina, torch.nan)
 
 
 def judge(scan: Scan, surfaces: Surfaces, *, doubts: tuple[str, ...]) -> Quality:
@@ -54,9 +54,7 @@ def judge(scan: Scan, surfaces: Surfaces, *, doubts: tuple[str, ...]) -> Quality
         return Quality("fail", failed + scan.warnings, confidence)
     median_um = float((surfaces.rows[BM] - surfaces.rows[ILM]).nanmedian()) * scan.geometry.axial_um
     concerns = {
-        f"unusual_thickness (median {median_um:.0f} um)": not PLAUSIBLE_RETINA_UM[0]
-        < median_um
-        < PLAUSIBLE_RETINA_UM[1],
+        f"unusual_thickness (median {median_um:.0f} um)": not MIN_RETINA_UM < median_um < MAX_RETINA_UM,
         f"low_confidence (in {doubtful:.0%} of the A-scans)": doubtful > REVIEW_DOUBTFUL_SHARE,
         f"low_signal ({scan.device_quality_db:.0f} dB)": 0 < scan.device_quality_db < MIN_QUALITY_DB,
         f"discontinuous {jump}": broken,
