@@ -56,7 +56,7 @@ class Processor:
             "segmenter": self.segmenter_name,
             "reflectivity": self.settings.reflectivity,
         }
-        x_mm, y_mm = measurement.center_mm - geometry.center_mm
+        x_mm, y_mm = (measurement.center_mm - geometry.center_mm).round(4) + 0.0
         row = {
             **identity,
             **measurement.features,
