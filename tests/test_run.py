@@ -177,6 +177,12 @@ def test_the_demo_runs_real_export_files_through_the_pipeline(tmp_path):
     assert table["choroid_subfoveal"].idxmin() == "myopic-line"
 
 
+def test_the_demo_keeps_out_of_a_folder_with_real_work(tmp_path):
+    (tmp_path / "results").mkdir()
+    assert command("demo", tmp_path).exit_code == 2
+    assert [path.name for path in tmp_path.rglob("*")] == ["results"]
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, oct_pipeline.cli; print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"

@@ -5,6 +5,7 @@ import datetime
 from pathlib import Path
 
 from oct_pipeline.batch.running import RunResult, run
+from oct_pipeline.errors import InputError
 from oct_pipeline.scan import BM, ILM, SPECTRALIS_AXIAL_UM, Geometry
 from oct_pipeline.simulation.exports import vol_file, xml_files
 from oct_pipeline.simulation.eyes import SimulatedEye
@@ -23,7 +24,11 @@ _EYES = {
 
 def demo(folder: str | Path = "demo", *, progress: bool = False) -> RunResult:
     """Write six simulated eyes into `folder`/exports, and their results into `folder`/results."""
-    exports = Path(folder) / "exports"
+    exports, results, marker = (Path(folder) / name for name in ("exports", "results", "SIMULATED.txt"))
+    if not marker.exists() and (exports.exists() or results.exists()):
+        raise InputError(f"{folder} holds exports or results that are not the demo's; choose another folder")
+    exports.mkdir(parents=True, exist_ok=True)
+    marker.write_text("These eyes were simulated by `oct-pipeline demo`, which may overwrite them.\n", encoding="utf-8")
     for name, (eye, bscans, as_xml) in _EYES.items():
         geometry = Geometry.raster(
             bscans=bscans,
@@ -43,4 +48,4 @@ def demo(folder: str | Path = "demo", *, progress: bool = False) -> RunResult:
         (exports / name).mkdir(parents=True, exist_ok=True)
         for file, content in (xml_files(scan) if as_xml else {f"{name}.vol": vol_file(scan)}).items():
             (exports / name / file).write_bytes(content)
-    return run(exports, out=Path(folder) / "results", progress=progress)
+    return run(exports, out=results, progress=progress)

@@ -41,7 +41,8 @@ def decode(scores: Tensor, taught: Collection[str] = SURFACES) -> tuple[Tensor, 
     near = scores.gather(2, cells.clamp(0, scores.shape[2] - 1)).masked_fill_(outside, -torch.inf)
     confidence = (near.logsumexp(dim=2) - functional.softplus(odds)).exp().clamp(max=1)
     rows = _smooth((near.softmax(dim=2) * cells).sum(dim=2), confidence + 0.02)
-    rows[:, ~known] = confidence[:, ~known] = torch.nan
+    untaught = np.flatnonzero(~known).tolist()
+    rows[:, untaught] = confidence[:, untaught] = torch.nan
     return in_order(rescale_rows(rows, CELL_PX)), confidence, _smooth(presence, torch.ones_like(presence)).clamp(0, 1)
 
 
