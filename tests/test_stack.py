@@ -69,6 +69,16 @@ def test_mixed_sizes_and_16_bit_images_are_refused(tmp_path):
         read_scans(tmp_path, **SAID)
 
 
+def test_a_saturated_band_that_runs_into_a_wedge_at_the_side_is_kept(tmp_path):
+    image = np.full((100, 200), 60, np.uint8)
+    wedge = np.arange(200) < 12 - np.arange(100)[:, None] / 10
+    image[wedge] = image[60:68] = 255
+    Image.fromarray(image).save(tmp_path / "1.png")
+    (scan,) = read_scans(tmp_path, **SAID)
+    assert not scan.valid[0, wedge].any()
+    assert (scan.grey[0, 60:68, 14:] == 255).all()
+
+
 def test_a_white_wedge_is_padding_but_a_bright_band_is_not(tmp_path):
     image = np.full((100, 200), 60, np.uint8)
     wedge = np.arange(100)[:, None] < 20 - np.arange(200) / 8

@@ -17,6 +17,7 @@ MIN_SIDE, MAX_IMAGE_MB = 16, 512
 _DAMAGED = (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, Image.DecompressionBombError)
 COLORED = 1 << 24
 _BRIGHT, _WHITE, _PURE_WHITE = 160, 245, 254
+_TALL = 33
 
 
 def check_size(bscans: int, rows: int, ascans: int) -> None:
@@ -108,7 +109,9 @@ def mask_padding(grey: np.ndarray) -> np.ndarray:
             touching, length = np.unique(np.concatenate(_edges(regions)), return_counts=True)
             # A bright band of retina meets the border too, but only over a few rows.
             wedges = np.isin(regions, touching[(touching > 0) & (length >= 24)])
-            real &= ~ndimage.binary_dilation(wedges, iterations=2)
+            # Where such a band runs into a wedge, it is told apart by being neither tall nor at the top or bottom.
+            wedges = np.pad(ndimage.binary_dilation(wedges, iterations=2), ((_TALL, _TALL), (0, 0)), "edge")
+            real &= ~ndimage.grey_opening(wedges, (_TALL, 1))[_TALL:-_TALL]
             image *= real
         real &= image.any(axis=0)
     return valid
