@@ -8,14 +8,15 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import sources
 import synthetic
 from readings import choroid_readings, surface_readings
-from self_labels import bm_edge_px, copies, self_label, with_readings
+from registration import register
+from self_labels import bm_edge_px, self_label, with_readings
 
 from oct_pipeline import TrainingConfig, train
 from oct_pipeline.scan import BM, CSI
@@ -30,7 +31,10 @@ ROUNDS = {
     3: {"epochs": 22, "crop_columns": 384, "batch_size": 4, "learning_rate": 3e-3},
     4: {"epochs": 13, "crop_columns": 320, "batch_size": 6, "learning_rate": 4e-3},
     5: {"epochs": 17, "crop_columns": 320, "batch_size": 6, "learning_rate": 2.5e-3},
+    6: {"epochs": 40, "crop_columns": 320, "batch_size": 6, "learning_rate": 3e-3},
 }
+# The anchor is the teacher, briefly retrained on round 1's labels, none of which are its own.
+ANCHOR = {"epochs": 2, "crop_columns": 320, "batch_size": 6, "learning_rate": 1e-3}
 CROPS_PER_EPOCH = 2400
 # Seeds under a million are left to the tests and the demo.
 SEEDS_PER_ROUND = 1_000_000
@@ -38,34 +42,32 @@ SEEDS_PER_ROUND = 1_000_000
 Labelled = tuple[LabelledScan, np.ndarray]
 
 
-def weighted(scans: Sequence[LabelledScan], percent: float) -> list[LabelledScan]:
+def weighted(scans: Sequence[LabelledScan], percent: float, *, by_patient: bool = False) -> list[LabelledScan]:
     """The scans that have labels, weighted so that together they count `percent` in the drawing of crops."""
     scans = [scan for scan in scans if not np.isnan(scan.rows).all()]
     print(f"{percent:5}% of the crops from {len(scans)} scans like {[scan.name for scan in scans[:1]]}", flush=True)
-    return [dataclasses.replace(scan, weight=percent / len(scans)) for scan in scans]
+    shares = patient_shares(scans) if by_patient else np.full(len(scans), 1 / len(scans))
+    return [dataclasses.replace(s, weight=percent * float(share)) for s, share in zip(scans, shares, strict=True)]
 
 
-def tian_scans(first: Network | None) -> list[LabelledScan]:
-    """Tian's scans. Each training subject's own offset from the `first` round's lines gives way to the common one.
+def patient_shares(scans: Sequence[LabelledScan]) -> np.ndarray:
+    """Shares that add up to 1, by which a patient counts as the square root of their number of scans."""
+    counts = Counter(scan.patient for scan in scans)
+    shares = np.array([counts[scan.patient] ** -0.5 for scan in scans])
+    return shares / shares.sum()
 
-    Those offsets are the labeller's, and a network that trains for long learns to recognise the subject by them.
-    """
+
+def tian_scans(teacher: Network | None) -> list[LabelledScan]:
     scans = sources.tian()
-    if first:
-        training = [scan for scan in scans if scan.split == "train"]
-        misses = [np.nanmedian((s.rows - copies(first, s, count=2)[0].mean(axis=0))[:CSI], axis=1) for s in training]
-        offsets = pd.DataFrame(misses).groupby([scan.patient for scan in training]).transform("mean") - np.mean(
-            misses, 0
-        )
-        for scan, offset in zip(training, offsets.to_numpy(), strict=True):
-            scan.rows[:CSI] = np.maximum.accumulate(scan.rows[:CSI] - offset[:, None])
+    if teacher:
+        register([scan for scan in scans if scan.split == "train"], teacher)
     return [with_readings(scan) for scan in scans]
 
 
-def kermany_scans(folder: str, teacher: Network, first: Network, *, edge_px: float, mature: bool) -> list[Labelled]:
+def kermany_scans(folder: str, teacher: Network, anchor: Network, *, edge_px: float, mature: bool) -> list[Labelled]:
     """Self-labelled scans, with BM moved class by class until it lies beside its edge as people draw it."""
     eyeseg = sources.eyeseg_bm(folder)
-    labelled = [self_label(teacher, first, s, mature=mature) for s in sources.kermany(set_aside=False, folder=folder)]
+    labelled = [self_label(teacher, anchor, s, mature=mature) for s in sources.kermany(set_aside=False, folder=folder)]
     for scan, _ in labelled:
         other = eyeseg.get(scan.name, np.nan)
         scan.rows[BM] += np.where(np.abs(other - scan.rows[BM]) < 3, (other - scan.rows[BM]) / 2, 0)
@@ -82,31 +84,32 @@ def kermany_scans(folder: str, teacher: Network, first: Network, *, edge_px: flo
     return labelled
 
 
-def round_data(number: int, work: Path) -> list[LabelledScan]:
-    first, teacher = (load_model(work / f"round-{n}").network if number > 1 else None for n in (1, number - 1))
-    tian = tian_scans(first)
-    healthy = [scan for scan in tian if scan.split == "train"]
-    scans = [scan for scan in tian if scan.split == "validation"] + weighted(healthy, 13 if teacher else 20)
+def round_data(number: int, teacher: Network | None, anchor: Network | None) -> list[LabelledScan]:
+    tian = tian_scans(teacher)
+    hosts = [scan for scan in tian if scan.split == "train"]
+    scans = [scan for scan in tian if scan.split == "validation"] + weighted(hosts, 13 if teacher else 20)
     rng = np.random.default_rng(number)
     seeds = iter(range(number * SEEDS_PER_ROUND, (number + 1) * SEEDS_PER_ROUND))
 
     def made(make: Callable[..., LabelledScan], count: int, hosts: Sequence[LabelledScan]) -> list[LabelledScan]:
-        return [make(next(seeds), hosts[index]) for index in rng.integers(len(hosts), size=count)]
+        scans = (make(next(seeds), hosts[i]) for i in rng.choice(len(hosts), count, p=patient_shares(hosts)))
+        return [synthetic.veiled(next(seeds), scan) if rng.random() < 0.2 else scan for scan in scans]
 
-    if teacher and first:
-        settings = {"edge_px": bm_edge_px(healthy), "mature": number > 2}
-        labelled = kermany_scans("kermany", teacher, first, **settings)
-        healthy += [filled(*pair) for pair in labelled if is_clean_normal(pair[0])]
+    if teacher and anchor:
+        settings = {"edge_px": bm_edge_px(hosts), "mature": number > 2}
+        labelled = kermany_scans("kermany", teacher, anchor, **settings)
         kermany = [scan for scan, _ in labelled]
-        outlined = [scan for scan, _ in kermany_scans("lesions", teacher, first, **settings)]
+        outlined = [scan for scan, _ in kermany_scans("lesions", teacher, anchor, **settings)]
         choroids = [scan for scan in kermany if not np.isnan(choroid_readings(scan)).all()]
         mended = [scan for scan in kermany + outlined if np.isfinite(surface_readings(scan)[0]).any()]
-        whole = [
-            scan for scan in kermany + outlined + 3 * mended if np.isfinite(scan.rows[:CSI]).mean(axis=1).min() > 0.6
-        ]
-        for group, percent in ((kermany, 14), (outlined, 8), (choroids, 7), (mended, 9)):
-            scans += weighted(group, percent)
-        scans += weighted(made(synthetic.reshaped, 1200, whole), 12)
+        diseased = [scan for scan in kermany + outlined + 2 * mended if sources.diagnosis(scan) != "NORMAL"]
+        wet = [scan for scan in diseased if sources.diagnosis(scan) == "CNV"]
+        whole = [scan for scan in diseased + wet if np.isfinite(scan.rows[:CSI]).mean(axis=1).min() > 0.6]
+        for group, percent in ((kermany, 14), (outlined, 7), (choroids, 7), (mended, 7)):
+            scans += weighted(group, percent, by_patient=True)
+        scans += weighted(made(synthetic.reshaped, 2400, whole), 16)
+        scans += weighted(made(synthetic.painted, 800, hosts), 6)
+        hosts = hosts + [filled(*pair) for pair in labelled if is_steady(pair[0])]
     else:
         eyeseg, kermany = sources.eyeseg_bm(), sources.kermany(set_aside=False)
         for scan in kermany:
@@ -114,19 +117,19 @@ def round_data(number: int, work: Path) -> list[LabelledScan]:
                 scan.rows[BM] = np.where(np.abs(eyeseg[scan.name] - 250) < 230, eyeseg[scan.name], np.nan)
         scans += weighted(kermany, 7)
 
-    scans += weighted([synthetic.simulated(next(seeds)) for _ in range(800)], 11 if teacher else 36)
-    scans += weighted(made(synthetic.painted, 2000 if teacher else 1000, healthy), 27 if teacher else 34)
-    scans += weighted(made(synthetic.unreadable, 150, healthy), 1.5)
-    scans += weighted(made(synthetic.faded, 200, healthy), 2)
-    scans += weighted(made(synthetic.cut_short, 300, healthy), 3)
+    scans += weighted([synthetic.simulated(next(seeds)) for _ in range(800)], 8 if teacher else 36)
+    scans += weighted(made(synthetic.painted, 3200 if teacher else 1000, hosts), 22 if teacher else 34)
+    scans += weighted(made(synthetic.unreadable, 200, hosts), 1.5)
+    scans += weighted(made(synthetic.faded, 300, hosts), 2)
+    scans += weighted(made(synthetic.cut_short, 500, hosts), 3.5)
     weights = Counter()
     for scan in scans:
         weights[scan.name] += scan.weight
     return list({scan.name: dataclasses.replace(scan, weight=weights[scan.name]) for scan in scans}.values())
 
 
-def is_clean_normal(scan: LabelledScan) -> bool:
-    return "NORMAL" in scan.name and np.isfinite(scan.rows[: BM + 1]).all(axis=0).mean() > 0.9
+def is_steady(scan: LabelledScan) -> bool:
+    return np.isfinite(scan.rows[: BM + 1]).all(axis=0).mean() > 0.9
 
 
 def filled(scan: LabelledScan, median: np.ndarray) -> LabelledScan:
@@ -136,32 +139,40 @@ def filled(scan: LabelledScan, median: np.ndarray) -> LabelledScan:
     return dataclasses.replace(scan, grey=scan.grey[:, columns], rows=rows[:, columns])
 
 
+def trained(out: Path, data: Path, start: Path | None, *, devices: int, **settings: float) -> Path:
+    """The model in `out`, which is trained first unless it is finished."""
+    if not (out / "finished").exists():
+        config = TrainingConfig(
+            network="compact",
+            initial_model=start and str(start),
+            crops_per_epoch=CROPS_PER_EPOCH,
+            crop_rows=256,
+            optimizer="muon",
+            schedule="linear",
+            validation_share=0,
+            keep="last",
+            **settings,
+        )
+        train(config, data=data, out=out, devices=devices)
+        (out / "finished").touch()
+    return out / MODEL_FILE
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--rounds", type=int, choices=ROUNDS, default=len(ROUNDS), help="stop after this round")
+    parser.add_argument("--devices", type=int, default=1, help="GPUs, or processes on a CPU")
     arguments = parser.parse_args()
+    work, fit = arguments.work, partial(trained, devices=arguments.devices)
     teacher = None
     for number in range(1, arguments.rounds + 1):
-        data, out = arguments.work / f"data-{number}", arguments.work / f"round-{number}"
-        if not (out / "finished").exists():
-            if not (data / INDEX_FILE).exists():
-                write_labelled(data, round_data(number, arguments.work))
-            config = TrainingConfig(
-                network="compact",
-                initial_model=teacher and str(teacher),
-                crops_per_epoch=CROPS_PER_EPOCH,
-                crop_rows=256,
-                optimizer="muon",
-                schedule="linear",
-                validation_share=0,
-                keep="last",
-                seed=number,
-                **ROUNDS[number],
-            )
-            train(config, data=data, out=out)
-            (out / "finished").touch()
-        teacher = out / MODEL_FILE
+        data, out = work / f"data-{number}", work / f"round-{number}"
+        if not (out / "finished").exists() and not (data / INDEX_FILE).exists():
+            anchor = fit(work / f"anchor-{number}", work / "data-1", teacher, **ANCHOR) if number > 2 else teacher
+            networks = (path and load_model(path).network for path in (teacher, anchor))
+            write_labelled(data, round_data(number, *networks))
+        teacher = fit(out, data, teacher, seed=number, **ROUNDS[number])
     print(f"The model is {teacher}. Check it with train/check_compact.py before it replaces the one in models/.")
 
 

@@ -47,9 +47,19 @@ def human_labels(segmenter: Segmenter) -> None:
         np.where((lines == grey).any(axis=1), (lines == grey).argmax(axis=1), np.nan) for grey in (127, 255, 170)
     )
     bm, rpe = (np.where(np.isnan(line), both, line) for line in (bm, rpe))
-    errors = rows_of(segmenter, scan)[BM] - bm
-    report("bm", errors[np.isfinite(bm)])
-    report("bm where the RPE is lifted by 20 um or more", errors[bm - rpe >= np.nanmedian(bm - rpe) + 20 / UM])
+    found = rows_of(segmenter, scan)[BM]
+    errors, lifted = found - bm, bm - rpe >= np.nanmedian(bm - rpe) + 20 / UM
+    for name, offset in (("", 0), (", less the eye's median offset", np.nanmedian(errors))):
+        report(f"bm{name}", errors[np.isfinite(bm)] - offset)
+        report(f"bm where the RPE is lifted by 20 um or more{name}", errors[lifted] - offset)
+    for name, line in (("the expert's", bm), ("the model's", found)):
+        print(f"  {name} bm against the mean of the two neighbouring B-scans': {roughness_um(line):.2f} um")
+
+
+def roughness_um(rows: np.ndarray) -> float:
+    """How far a surface (bscan, ascan) lies from the mean of its neighbours, once each B-scan's shift is removed."""
+    bumps = np.diff(rows, 2, axis=0) / 2
+    return float(np.nanmean(np.abs(bumps - np.nanmedian(bumps, axis=1, keepdims=True)))) * UM
 
 
 def the_device(segmenter: Segmenter, volumes: list[Scan]) -> None:
@@ -103,10 +113,14 @@ def lesions(segmenter: Segmenter) -> None:
         depth = np.arange(len(scan.grey))[:, None]
         for kind, mask in sources.outlines(scan).items():
             above, under = sources.LESION_BOUNDS[kind]
-            shares[LESION_NAMES[kind]].append(((depth >= rows[above] - 3) & (depth <= rows[under] + 3))[mask].mean())
+            right = (depth >= rows[above] - 3) & (depth <= rows[under] + 3)
+            wrong = (depth < rows[above] - 3) | (depth > rows[under] + 3)
+            shares[LESION_NAMES[kind]].append([right[mask].mean(), wrong[mask].mean()])
             patients[LESION_NAMES[kind]].add(scan.patient)
     for name, values in shares.items():
-        print(f"  {name}: {np.mean(values):.2f} ({len(values)} outlines, {len(patients[name])} patients)")
+        right, wrong = np.mean(values, axis=0)
+        rest = f"{wrong:.3f} in a wrong layer, {abs(1 - right - wrong):.3f} where a surface is unmeasurable"
+        print(f"  {name}: {right:.3f} ({len(values)} outlines, {len(patients[name])} patients); {rest}")
 
 
 def thickness_um(segmenter: Segmenter, scan: Scan) -> np.ndarray:

@@ -1,15 +1,15 @@
-"""Training scans with exact labels: wholly simulated eyes, and lesions painted into healthy real scans."""
+"""Training scans with exact labels: wholly simulated eyes, and lesions painted into real scans."""
 
 import dataclasses
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
-from oct_pipeline.scan import BM, CSI, SPECTRALIS_AXIAL_UM
+from oct_pipeline.scan import BM, CSI, ILM, SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.eyes import SimulatedEye
 from oct_pipeline.simulation.lesions import lesions_along
 from oct_pipeline.simulation.painting import paint_lesions
-from oct_pipeline.simulation.textures import below, blotches, depth_profile, take_rows, wobble
+from oct_pipeline.simulation.textures import band, below, blotches, depth_profile, take_rows, wobble
 from oct_pipeline.training.labels import ABSENT, LabelledScan
 
 DISEASES = [
@@ -63,7 +63,7 @@ def simulated(seed: int) -> LabelledScan:
 
 
 def painted(seed: int, scan: LabelledScan) -> LabelledScan:
-    """Lesions in a healthy scan whose retinal surfaces are labelled in every column."""
+    """Lesions, or more of them, in a scan whose retinal surfaces are labelled in every column."""
     rng = np.random.default_rng(seed)
     # Room above the retina for the tallest lesions, and nothing far below it.
     top, bottom = max(int(scan.rows[0].min()) - 150, 0), int(scan.rows[BM].max()) + 170
@@ -102,6 +102,28 @@ def reshaped(seed: int, scan: LabelledScan) -> LabelledScan:
     return dataclasses.replace(scan, name=f"reshaped/{seed}.png", grey=grey.astype(np.uint8), rows=rows)
 
 
+def veiled(seed: int, scan: LabelledScan) -> LabelledScan:
+    """The scan with a posterior hyaloid over it, which hangs from the retina or floats free, and with floaters."""
+    known = np.flatnonzero(np.isfinite(scan.rows[ILM]))
+    if len(known) < 50:
+        return scan
+    rng = np.random.default_rng([seed, 2])
+    u, (height, width), zoom = rng.uniform, scan.grey.shape, 11.5 / scan.lateral_um
+    ilm = np.interp(np.arange(width), known, scan.rows[ILM, known])
+    taut = gaussian_filter1d(minimum_filter1d(ilm, int(u(20, 200) * zoom)), u(20, 70) * zoom, mode="nearest")
+    hyaloid = taut - np.exp(u(1, 4)) * (u(0, 1.5) + wobble(rng, width, u(120, 400) * zoom))
+    sheet = band(hyaloid - u(1.5, 6), hyaloid, height, u(1.5, 3)) * np.clip(1 + 0.4 * wobble(rng, width, 30), 0, 1.3)
+    specks = np.clip(blotches(rng, (height, width), u(3, 12), u(3, 12) * zoom) - u(2, 4.5), 0, 1)
+    cortex = band(hyaloid - u(10, 90), hyaloid, height, 6) * u(0, 0.6)
+    clear = np.median(scan.grey[np.maximum(ilm - 12, 0).astype(int), np.arange(width)])
+    level = clear + (np.percentile(scan.grey, 97) - clear) * u(0.25, 1) * (
+        1 + 0.12 * blotches(rng, sheet.shape, 1.5, 1.2)
+    )
+    cover = np.maximum.reduce([sheet, specks, 0.4 * cortex]).clip(0, 1) * (1 - below(ilm - 1, height, 2))
+    grey = scan.grey + cover * np.maximum(level - scan.grey, 0) * scan.grey.any(axis=0)
+    return dataclasses.replace(scan, grey=grey.clip(0, 255).astype(np.uint8))
+
+
 def unreadable(seed: int, scan: LabelledScan) -> LabelledScan:
     """An image in which nothing may be found: the scan upside down, noise, or smooth shapes."""
     rng = np.random.default_rng(seed)
@@ -131,11 +153,12 @@ def faded(seed: int, scan: LabelledScan) -> LabelledScan:
 
 def cut_short(seed: int, scan: LabelledScan) -> LabelledScan:
     """A scan whose retina lies low in the image, which ends just under BM or, at times, within the retina."""
-    scan = painted(seed, scan)
     rng = np.random.default_rng([seed, 1])
+    if rng.random() < 0.6:
+        scan = painted(seed, scan)
     height = int(np.percentile(scan.rows[BM], rng.uniform(70, 100), method="lower").clip(max=900) + rng.uniform(5, 40))
     if rng.random() < 0.4:
-        height = max(int(np.median(scan.rows[BM].clip(max=900)) - rng.uniform(0, 45)), 64)
+        height = max(int(np.median(scan.rows[BM].clip(max=900)) - rng.uniform(0, 60)), 64)
     rows = _on_image(scan.rows, height)
     rows[CSI] = np.select([rows[CSI] < height - 8, np.isinf(rows[BM])], [rows[CSI], ABSENT], np.nan)
     return dataclasses.replace(scan, name=f"cut/{seed}.png", grey=scan.grey[:height], rows=rows)

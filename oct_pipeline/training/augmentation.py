@@ -33,6 +33,9 @@ def vary_appearance(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     # Signal is lost in the linear domain (roll-off, floaters, vignetting), and the noise floor rises beneath it.
     loss = uniform(0, 0.3) * field(3, 2) + uniform(0, 0.5) * field(1, 6) - sometimes(0.3) * uniform(0, 1.3)
     loss -= sometimes(0.12) * uniform(1, 2.5) * field(1, 4).clamp(0, 1)
+    slant = torch.linspace(-1, 1, width, device=device)
+    from_floater = (slant - uniform(-1, 1)) * width / uniform(8, 70)
+    loss -= sometimes(0.12) * uniform(0.8, 3) * (-from_floater.square().clamp(max=30)).exp()
     signal = torch.expm1(images / GREYS_PER_NEPER) * loss.exp()
     noise = field(round(height / 1.5), width) * 1.2
     grain = torch.lerp(noise.flip(2), field(round(height / 2.5), round(width / 1.8)) * 1.5, sometimes(0.5))
@@ -51,7 +54,6 @@ def vary_appearance(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
 
     # Black wedges, as alignment leaves them along the top and bottom.
     row = torch.arange(height, device=device)[:, None]
-    slant = torch.linspace(-1, 1, width, device=device)
     top = sometimes(0.2) * (uniform(-10, 8) + uniform(-10, 10) * slant)
     bottom = height - sometimes(0.2) * (uniform(-10, 15) + uniform(-15, 15) * slant)
     return images.clamp_(0, 255) * ((row >= top) & (row < bottom)), rows

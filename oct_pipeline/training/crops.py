@@ -58,6 +58,11 @@ def crop(scan: LabelledScan, size: tuple[int, int], rng: np.random.Generator | N
         if rng.random() < 0.1:
             tilt, curve = rng.uniform(-0.22, 0.22), rng.uniform(-0.03, 0.18)
         bend = (tilt * across + curve * across**2 * width / 256) * width * y_step
+        # Staphylomas and eye movement leave gentle waves, of 2 to 6 mm.
+        if rng.random() < 0.25:
+            period = rng.uniform(180, 520)
+            amplitude = rng.normal(0, 5) * (period / 350) ** 2
+            bend += amplitude * np.sin(np.pi * (across * width / period + rng.uniform(0, 2)))
         x_place, y_place = np.clip(rng.uniform(-0.2, 1.2), -0.03, 1.03), rng.uniform(0, 1) ** 1.5
     half = abs(x_step) * (width - 1) / 2
     columns = half + x_place * (source_width - 1 - 2 * half) + x_step * across * (width - 1) / 2
