@@ -8,7 +8,6 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +30,9 @@ ROUNDS = {
     3: {"epochs": 22, "crop_columns": 384, "batch_size": 4, "learning_rate": 3e-3},
     4: {"epochs": 13, "crop_columns": 320, "batch_size": 6, "learning_rate": 4e-3},
     5: {"epochs": 17, "crop_columns": 320, "batch_size": 6, "learning_rate": 2.5e-3},
-    6: {"epochs": 40, "crop_columns": 320, "batch_size": 6, "learning_rate": 3e-3},
+    6: {"epochs": 48, "crop_columns": 320, "batch_size": 12, "learning_rate": 3e-3},
+    7: {"epochs": 18, "crop_columns": 384, "batch_size": 6, "learning_rate": 1.5e-3},
 }
-# The anchor is the teacher, briefly retrained on round 1's labels, none of which are its own.
-ANCHOR = {"epochs": 2, "crop_columns": 320, "batch_size": 6, "learning_rate": 1e-3}
 CROPS_PER_EPOCH = 2400
 # Seeds under a million are left to the tests and the demo.
 SEEDS_PER_ROUND = 1_000_000
@@ -57,17 +55,17 @@ def patient_shares(scans: Sequence[LabelledScan]) -> np.ndarray:
     return shares / shares.sum()
 
 
-def tian_scans(teacher: Network | None) -> list[LabelledScan]:
+def tian_scans(first: Network | None) -> list[LabelledScan]:
     scans = sources.tian()
-    if teacher:
-        register([scan for scan in scans if scan.split == "train"], teacher)
+    if first:
+        register([scan for scan in scans if scan.split == "train"], first)
     return [with_readings(scan) for scan in scans]
 
 
-def kermany_scans(folder: str, teacher: Network, anchor: Network, *, edge_px: float, mature: bool) -> list[Labelled]:
+def kermany_scans(folder: str, teacher: Network, first: Network, *, edge_px: float, mature: bool) -> list[Labelled]:
     """Self-labelled scans, with BM moved class by class until it lies beside its edge as people draw it."""
     eyeseg = sources.eyeseg_bm(folder)
-    labelled = [self_label(teacher, anchor, s, mature=mature) for s in sources.kermany(set_aside=False, folder=folder)]
+    labelled = [self_label(teacher, first, s, mature=mature) for s in sources.kermany(set_aside=False, folder=folder)]
     for scan, _ in labelled:
         other = eyeseg.get(scan.name, np.nan)
         scan.rows[BM] += np.where(np.abs(other - scan.rows[BM]) < 3, (other - scan.rows[BM]) / 2, 0)
@@ -84,10 +82,11 @@ def kermany_scans(folder: str, teacher: Network, anchor: Network, *, edge_px: fl
     return labelled
 
 
-def round_data(number: int, teacher: Network | None, anchor: Network | None) -> list[LabelledScan]:
-    tian = tian_scans(teacher)
+def round_data(number: int, work: Path) -> list[LabelledScan]:
+    first, teacher = (load_model(work / f"round-{n}").network if number > 1 else None for n in (1, number - 1))
+    tian = tian_scans(first)
     hosts = [scan for scan in tian if scan.split == "train"]
-    scans = [scan for scan in tian if scan.split == "validation"] + weighted(hosts, 13 if teacher else 20)
+    scans = [scan for scan in tian if scan.split == "validation"] + weighted(hosts, 11 if teacher else 20)
     rng = np.random.default_rng(number)
     seeds = iter(range(number * SEEDS_PER_ROUND, (number + 1) * SEEDS_PER_ROUND))
 
@@ -95,11 +94,11 @@ def round_data(number: int, teacher: Network | None, anchor: Network | None) -> 
         scans = (make(next(seeds), hosts[i]) for i in rng.choice(len(hosts), count, p=patient_shares(hosts)))
         return [synthetic.veiled(next(seeds), scan) if rng.random() < 0.2 else scan for scan in scans]
 
-    if teacher and anchor:
+    if teacher and first:
         settings = {"edge_px": bm_edge_px(hosts), "mature": number > 2}
-        labelled = kermany_scans("kermany", teacher, anchor, **settings)
+        labelled = kermany_scans("kermany", teacher, first, **settings)
         kermany = [scan for scan, _ in labelled]
-        outlined = [scan for scan, _ in kermany_scans("lesions", teacher, anchor, **settings)]
+        outlined = [scan for scan, _ in kermany_scans("lesions", teacher, first, **settings)]
         choroids = [scan for scan in kermany if not np.isnan(choroid_readings(scan)).all()]
         mended = [scan for scan in kermany + outlined if np.isfinite(surface_readings(scan)[0]).any()]
         diseased = [scan for scan in kermany + outlined + 2 * mended if sources.diagnosis(scan) != "NORMAL"]
@@ -107,8 +106,8 @@ def round_data(number: int, teacher: Network | None, anchor: Network | None) -> 
         whole = [scan for scan in diseased + wet if np.isfinite(scan.rows[:CSI]).mean(axis=1).min() > 0.6]
         for group, percent in ((kermany, 14), (outlined, 7), (choroids, 7), (mended, 7)):
             scans += weighted(group, percent, by_patient=True)
-        scans += weighted(made(synthetic.reshaped, 2400, whole), 16)
-        scans += weighted(made(synthetic.painted, 800, hosts), 6)
+        scans += weighted(made(synthetic.reshaped, 2000, whole), 16)
+        scans += weighted(made(synthetic.painted, 500, hosts), 6)
         hosts = hosts + [filled(*pair) for pair in labelled if is_steady(pair[0])]
     else:
         eyeseg, kermany = sources.eyeseg_bm(), sources.kermany(set_aside=False)
@@ -118,7 +117,7 @@ def round_data(number: int, teacher: Network | None, anchor: Network | None) -> 
         scans += weighted(kermany, 7)
 
     scans += weighted([synthetic.simulated(next(seeds)) for _ in range(800)], 8 if teacher else 36)
-    scans += weighted(made(synthetic.painted, 3200 if teacher else 1000, hosts), 22 if teacher else 34)
+    scans += weighted(made(synthetic.painted, 2400 if teacher else 1000, hosts), 22 if teacher else 34)
     scans += weighted(made(synthetic.unreadable, 200, hosts), 1.5)
     scans += weighted(made(synthetic.faded, 300, hosts), 2)
     scans += weighted(made(synthetic.cut_short, 500, hosts), 3.5)
@@ -139,40 +138,33 @@ def filled(scan: LabelledScan, median: np.ndarray) -> LabelledScan:
     return dataclasses.replace(scan, grey=scan.grey[:, columns], rows=rows[:, columns])
 
 
-def trained(out: Path, data: Path, start: Path | None, *, devices: int, **settings: float) -> Path:
-    """The model in `out`, which is trained first unless it is finished."""
-    if not (out / "finished").exists():
-        config = TrainingConfig(
-            network="compact",
-            initial_model=start and str(start),
-            crops_per_epoch=CROPS_PER_EPOCH,
-            crop_rows=256,
-            optimizer="muon",
-            schedule="linear",
-            validation_share=0,
-            keep="last",
-            **settings,
-        )
-        train(config, data=data, out=out, devices=devices)
-        (out / "finished").touch()
-    return out / MODEL_FILE
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--rounds", type=int, choices=ROUNDS, default=len(ROUNDS), help="stop after this round")
     parser.add_argument("--devices", type=int, default=1, help="GPUs, or processes on a CPU")
     arguments = parser.parse_args()
-    work, fit = arguments.work, partial(trained, devices=arguments.devices)
     teacher = None
     for number in range(1, arguments.rounds + 1):
-        data, out = work / f"data-{number}", work / f"round-{number}"
-        if not (out / "finished").exists() and not (data / INDEX_FILE).exists():
-            anchor = fit(work / f"anchor-{number}", work / "data-1", teacher, **ANCHOR) if number > 2 else teacher
-            networks = (path and load_model(path).network for path in (teacher, anchor))
-            write_labelled(data, round_data(number, *networks))
-        teacher = fit(out, data, teacher, seed=number, **ROUNDS[number])
+        data, out = arguments.work / f"data-{number}", arguments.work / f"round-{number}"
+        if not (out / "finished").exists():
+            if not (data / INDEX_FILE).exists():
+                write_labelled(data, round_data(number, arguments.work))
+            config = TrainingConfig(
+                network="compact",
+                initial_model=teacher and str(teacher),
+                crops_per_epoch=CROPS_PER_EPOCH,
+                crop_rows=256,
+                optimizer="muon",
+                schedule="linear",
+                validation_share=0,
+                keep="last",
+                seed=number,
+                **ROUNDS[number],
+            )
+            train(config, data=data, out=out, devices=arguments.devices)
+            (out / "finished").touch()
+        teacher = out / MODEL_FILE
     print(f"The model is {teacher}. Check it with train/check_compact.py before it replaces the one in models/.")
 
 

@@ -17,7 +17,8 @@ def register(scans: Sequence[LabelledScan], network: Network) -> None:
     """Move the lines, in place, onto the images as the `network` sees them; their mean offset from it stays.
 
     A subject's lines lie up to two A-scans to one side of the images, a B-scan's lines share a small tilt, and each
-    subject has offsets of its own. A network that trains for long learns to recognise the subjects by these.
+    subject has offsets of its own. These go, and so does half of what is left: a network that trains for long learns
+    six subjects' lines by heart, and is the worse for it on others.
     """
     subjects = [[scan for scan in scans if scan.patient == name] for name in sorted({scan.patient for scan in scans})]
     faults = [_faults(subject, network) for subject in subjects]
@@ -29,11 +30,14 @@ def register(scans: Sequence[LabelledScan], network: Network) -> None:
 
 
 def _faults(scans: Sequence[LabelledScan], network: Network) -> np.ndarray:
-    """The part of one subject's misses (scan, surface, ascan) that a shift, a stretch, tilts and offsets explain."""
+    """What to take from one subject's lines (scan, surface, ascan)."""
     found = np.array([copies(network, scan, count=2)[0].mean(axis=0)[DRAWN] for scan in scans])
     misses = np.array([scan.rows[DRAWN] for scan in scans]) - found
     slope, across = gaussian_filter1d(found, 3, order=1, mode="nearest"), np.linspace(-1, 1, found.shape[2])
     each_scan, each_surface = np.eye(len(scans))[..., None, None], np.eye(len(DRAWN))[..., None]
     terms = [slope, slope * across, *each_scan, *(each_scan * across), *each_surface]
     design = np.stack(np.broadcast_arrays(*terms), axis=-1).reshape(misses.size, -1)
-    return (design @ np.linalg.lstsq(design, misses.clip(-2.5, 2.5).ravel())[0]).reshape(misses.shape)
+    # A larger miss is the network's.
+    misses = misses.clip(-2.5, 2.5)
+    explained = (design @ np.linalg.lstsq(design, misses.ravel())[0]).reshape(misses.shape)
+    return (explained + misses) / 2

@@ -27,13 +27,13 @@ READING_SD_PX = np.array([2, 3, 2, 2, 2, 2, 4])[:, None, None]
 
 
 def self_label(
-    teacher: Network, anchor: Network, scan: LabelledScan, *, mature: bool
+    teacher: Network, first: Network, scan: LabelledScan, *, mature: bool
 ) -> tuple[LabelledScan, np.ndarray]:
     """The scan with its steady labels, and the median rows of the copies everywhere.
 
-    The teacher says which edge is which. A `mature` one, which has learnt from labels of its own, is also believed
-    on the CSI and on BM either side of a gap; but it drifts, so the `anchor` gives the exact row of an edge that it too
-    is sure of.
+    The teacher says which edge is which. Where the `first` round's network is sure of the same edge, the two share
+    the say on its exact row, because that one learnt from no labels of its own and so has not drifted. A `mature`
+    teacher is also believed on the CSI, and on BM either side of a gap.
     """
     rows, confidence, presence = copies(teacher, scan, count=4)
     median = np.median(rows, axis=0)
@@ -48,10 +48,10 @@ def self_label(
         (steady | np.isfinite(read)) & ~unsure & scan.grey.any(axis=0) & (median > 0) & (median < len(scan.grey) - 1)
     )
 
-    if mature:
-        exact, sure, _ = copies(anchor, scan, count=2).mean(axis=1)
+    if first is not teacher:
+        exact, sure, _ = copies(first, scan, count=2).mean(axis=1)
         share = np.clip((sure - 0.7) / 0.2, 0, 1) * np.clip(3 - 2 * np.abs(exact - median) / AGREEMENT_PX, 0, 1)
-        median[:CSI] = np.sort((median + share * (exact - median))[:CSI], axis=0)
+        median[:CSI] = np.sort((median + share * (exact - median) / 2)[:CSI], axis=0)
     labels = np.where(steady, median, np.nan)
     both = np.flatnonzero(steady[ELM] & steady[EZ])
     if both.size:

@@ -103,7 +103,10 @@ def reshaped(seed: int, scan: LabelledScan) -> LabelledScan:
 
 
 def veiled(seed: int, scan: LabelledScan) -> LabelledScan:
-    """The scan with a posterior hyaloid over it, which hangs from the retina or floats free, and with floaters."""
+    """The scan with a posterior hyaloid over it, which hangs from the retina or floats free, and with floaters.
+
+    The sheet is dim: a bright one is an epiretinal membrane, which the ILM follows.
+    """
     known = np.flatnonzero(np.isfinite(scan.rows[ILM]))
     if len(known) < 50:
         return scan
@@ -116,7 +119,7 @@ def veiled(seed: int, scan: LabelledScan) -> LabelledScan:
     specks = np.clip(blotches(rng, (height, width), u(3, 12), u(3, 12) * zoom) - u(2, 4.5), 0, 1)
     cortex = band(hyaloid - u(10, 90), hyaloid, height, 6) * u(0, 0.6)
     clear = np.median(scan.grey[np.maximum(ilm - 12, 0).astype(int), np.arange(width)])
-    level = clear + (np.percentile(scan.grey, 97) - clear) * u(0.25, 1) * (
+    level = clear + (np.percentile(scan.grey, 97) - clear) * u(0.2, 0.7) * (
         1 + 0.12 * blotches(rng, sheet.shape, 1.5, 1.2)
     )
     cover = np.maximum.reduce([sheet, specks, 0.4 * cortex]).clip(0, 1) * (1 - below(ilm - 1, height, 2))
