@@ -12,6 +12,7 @@ import skimage.data
 import sources
 from PIL import Image
 from readings import choroid_readings
+from scipy.ndimage import gaussian_filter
 
 from oct_pipeline import OCT270, SUBFIELDS, Geometry, Scan, Segmenter, Settings, SimulatedEye, measure, read_scans
 from oct_pipeline.intensity import to_grey, to_linear
@@ -123,6 +124,20 @@ def lesions(segmenter: Segmenter) -> None:
         print(f"  {name}: {right:.3f} ({len(values)} outlines, {len(patients[name])} patients); {rest}")
 
 
+def steadiness(segmenter: Segmenter) -> None:
+    print("Set-aside CNV scans against a mirrored, noisier copy: A-scans in which a surface moves by over 40 um")
+    rng, moves = np.random.default_rng(0), []
+    for folder in ("kermany", "lesions"):
+        for scan in sources.kermany(set_aside=True, folder=folder, as_exported=True):
+            if sources.diagnosis(scan) == "CNV":
+                noise = gaussian_filter(rng.normal(size=scan.grey.shape), 0.7)
+                grey = (scan.grey + 8 * noise / noise.std() * scan.grey.any(axis=0)).clip(0, 255).astype(np.uint8)
+                copy = rows_of(segmenter, dataclasses.replace(scan, grey=grey[:, ::-1]).as_scan())[:, 0, ::-1]
+                moves.append(np.abs(rows_of(segmenter, scan.as_scan())[:, 0] - copy)[:CSI] * UM)
+    for name, share in zip(SURFACES, (np.hstack(moves) > 40).mean(axis=1), strict=False):
+        print(f"  {name}: {share:.2%} (of {len(moves)} scans)")
+
+
 def thickness_um(segmenter: Segmenter, scan: Scan) -> np.ndarray:
     rows = rows_of(segmenter, scan)
     return (rows[CSI] - rows[BM]) * UM
@@ -202,6 +217,6 @@ def fovea(segmenter: Segmenter) -> None:
 if __name__ == "__main__":
     model = Segmenter(sys.argv[1] if len(sys.argv) > 1 else "compact")
     exports = read_scans(sources.data_folder() / "exports" / "xml")
-    for check in (human_labels, lesions, the_device, choroid, quality, gain, fovea):
+    for check in (human_labels, lesions, steadiness, the_device, choroid, quality, gain, fovea):
         if check.__name__ in sys.argv[2:] or len(sys.argv) <= 2:
             check(model, exports) if check in (the_device, choroid, gain) else check(model)
