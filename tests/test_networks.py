@@ -10,9 +10,10 @@ from phantoms import ramp_phantom, raster
 
 from oct_pipeline import InputError, Segmenter
 from oct_pipeline.bundled import bundled_folder
+from oct_pipeline.scan import SURFACES
 from oct_pipeline.segmentation import model_file
-from oct_pipeline.segmentation.model_file import load_model, model_bytes
-from oct_pipeline.segmentation.networks import NETWORKS, fold_normalisation
+from oct_pipeline.segmentation.model_file import Model, load_model, model_bytes
+from oct_pipeline.segmentation.networks import NETWORKS, DeepLab, fold_normalisation
 from oct_pipeline.training.losses import network_loss
 
 IMAGES = 255 * torch.rand(2, 1, 48, 64, generator=torch.Generator().manual_seed(0))
@@ -79,3 +80,20 @@ def test_what_is_not_a_model_of_this_release_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(model_file, "FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="newer"):
         load_model("compact")
+
+
+def test_a_deeplab_trained_on_narrow_crops_is_shown_strips_that_join_up(monkeypatch):
+    widths = []
+
+    def columnwise(self, images):
+        widths.append(images.shape[3])
+        return torch.nn.functional.avg_pool2d(images, 2).repeat(1, 7, 1, 1) / 10
+
+    monkeypatch.setattr(DeepLab, "surface_scores", columnwise)
+    network, scan = DeepLab(), ramp_phantom(raster(1, ascans=256, lateral_um=11.5))
+    whole, strips = (
+        Segmenter(Model(network, SURFACES, {"crop_columns": columns}, ""), device="cpu")(scan) for columns in (512, 96)
+    )
+    assert widths == [256] + [96] * 5
+    torch.testing.assert_close(strips.rows, whole.rows, atol=0.01, rtol=0, equal_nan=True)
+    assert whole.rows.isfinite().any()

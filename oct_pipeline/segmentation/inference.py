@@ -13,7 +13,14 @@ from oct_pipeline.scan import CSI, SPECTRALIS_AXIAL_UM, Scan, Surfaces
 from oct_pipeline.segmentation.choroid import steady_choroid
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.model_file import Model, load_model
-from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, LATERAL_UM, ROW_MULTIPLE, fold_normalisation
+from oct_pipeline.segmentation.networks import (
+    CELL_PX,
+    COLUMN_MULTIPLE,
+    LATERAL_UM,
+    ROW_MULTIPLE,
+    DeepLab,
+    fold_normalisation,
+)
 from oct_pipeline.segmentation.preparation import (
     BLOCK_ROWS,
     block_means,
@@ -28,6 +35,7 @@ from oct_pipeline.tensors import DeviceName, choose_device, to_device
 # On a CPU a small batch stays in the cache; a GPU wants a whole volume.
 _BATCH = {"cpu": 2, "cuda": 64}
 _ROWS_ABOVE_RETINA, _ROWS_UNDER_RPE, _EDGE_ROWS = 24, 168, 20
+_WIDE_CROP_COLUMNS = 512
 
 
 class Segmenter:
@@ -73,13 +81,28 @@ class Segmenter:
             group = [index for index, other in enumerate(heights) if other == height]
             windows = torch.stack([images[index, :, tops[index] : tops[index] + height] for index in group])
             windows = channels_last(with_gain(windows, gain[group]).to(self._dtype))
-            decoded = torch.stack(decode(self.model.network.surface_scores(windows), self.model.surfaces), dim=1)
+            decoded = torch.stack(decode(self._scores(windows), self.model.surfaces), dim=1)
             # A network that has not seen the choroid end may end it at the edge of what it was shown.
             decoded[:, 1:, CSI] *= decoded[:, :1, CSI] < height - _EDGE_ROWS
             for index, one in zip(group, decoded, strict=True):
                 one[0] += tops[index]
                 found[index] = one
         return torch.stack([found[index] for index in range(len(images))], dim=1)
+
+    def _scores(self, windows: Tensor) -> Tensor:
+        """The network's scores. A DeepLabv3 that learnt from narrow crops leans on their sides, so it gets strips."""
+        network, width = self.model.network, windows.shape[3]
+        strip = self.model.training.get("crop_columns", width)
+        if not isinstance(network, DeepLab) or strip >= min(width, _WIDE_CROP_COLUMNS):
+            return network.surface_scores(windows)
+        rise = torch.arange(1, strip // CELL_PX + 1, device=windows.device).float()
+        tent = rise.minimum(rise.flip(0))
+        total = weights = tent.new_zeros(())
+        for start in (*range(0, width - strip, strip // 2), width - strip):
+            margins = (start // CELL_PX, (width - strip - start) // CELL_PX)
+            total = total + functional.pad(tent * network.surface_scores(windows[..., start : start + strip]), margins)
+            weights = weights + functional.pad(tent, margins)
+        return total / weights
 
 
 def tissue_windows(blocks: Tensor) -> tuple[list[int], list[int]]:
