@@ -45,9 +45,11 @@ def file_to_row(work: Path, device: str, *, volumes: int, bscans: int) -> list[R
     rate = len(table) / (time.perf_counter() - start)
     on_cpu = oct_pipeline.run(work / "in/00000", out=work / "cpu", device="cpu").features
     names = [name for name in table if "_thickness_" in name or name == "retina_center_point"]
-    difference_um = (table[names].iloc[0] - on_cpu[names].iloc[0]).abs().max()
+    gpu_um, cpu_um = table[names].iloc[0].astype(float), on_cpu[names].iloc[0].astype(float)
+    # A value that only one device gives is a disagreement, not something to skip.
+    difference_um = (gpu_um - cpu_um).abs().max() if gpu_um.isna().equals(cpu_um.isna()) else np.inf
     return [
-        (f"compact, file to row: volumes a second over {volumes}", rate, "10 or more"),
+        (f"compact, file to row: volumes a second over {volumes}", rate, "20 or more"),
         ("compact, largest difference from the CPU's thicknesses (um)", difference_um, "0.5 or less"),
     ]
 
@@ -100,19 +102,24 @@ def deeplab(work: Path, device: str, *, bscans: int, steps: int, crop: tuple[int
     ]
 
 
+def report(rows: list[Row]) -> None:
+    """Print at once, so that a later failure loses nothing."""
+    for figure, measured, target in rows:
+        print(f"{figure}: {measured:.2f} (target: {target})", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true")
+    rehearse = parser.parse_args().rehearse
+    if not rehearse and not torch.cuda.is_available():
+        raise SystemExit("PyTorch sees no CUDA device")
+    card = "a rehearsal on the CPU" if rehearse else torch.cuda.get_device_name()
+    print(f"{card}, {loky.cpu_count()} cores, torch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        if parser.parse_args().rehearse:
-            card = "a rehearsal on the CPU"
-            rows = file_to_row(Path(scratch), "cpu", volumes=2, bscans=13)
-            rows += deeplab(Path(scratch), "cpu", bscans=1, steps=1, crop=(64, 32), batch=2)
-        elif torch.cuda.is_available():
-            card = torch.cuda.get_device_name()
-            rows = file_to_row(Path(scratch), "cuda", volumes=600, bscans=49)
-            rows += deeplab(Path(scratch), "cuda", bscans=49, steps=150, crop=(320, 512), batch=8)
+        if rehearse:
+            report(file_to_row(Path(scratch), "cpu", volumes=2, bscans=13))
+            report(deeplab(Path(scratch), "cpu", bscans=1, steps=1, crop=(64, 32), batch=2))
         else:
-            raise SystemExit("PyTorch sees no CUDA device")
-    print(f"{card}, {loky.cpu_count()} cores, torch {torch.__version__}")
-    print(pd.DataFrame(rows, columns=["figure", "measured", "target"]).to_string(index=False, float_format="%.2f"))
+            report(file_to_row(Path(scratch), "cuda", volumes=300, bscans=49))
+            report(deeplab(Path(scratch), "cuda", bscans=49, steps=100, crop=(320, 512), batch=8))
