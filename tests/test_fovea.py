@@ -66,3 +66,11 @@ def test_the_fovea_of_a_segmented_simulated_eye_is_within_100_um(segmenter, lesi
     result = measure(scan, segmenter(scan))
     assert result.center == "fovea"
     assert np.linalg.norm(result.center_mm - fovea_mm) < 0.1
+
+
+@pytest.mark.parametrize(("at_mm", "depth_um"), [((1.4, 0.3), 100), ((-2.2, 0.4), 150)])
+def test_a_dip_far_from_the_scan_centre_is_not_a_fovea(at_mm, depth_um):
+    geometry = raster(49, lateral_um=70)
+    rows = ramp_rows(geometry)
+    rows[0] += pit(geometry, at_mm, depth_um)
+    assert measure(banded(geometry, rows), as_surfaces(rows)).center == "scan"

@@ -12,6 +12,8 @@ MIN_CONFIDENCE = 0.4
 _STEP_MM = 0.05
 _RIM_MM = 0.9
 _FULL_DEPTH_UM = 100.0
+_NEAR_MM, _FURTHEST_MM = 0.75, 2.0
+_PLAIN_CONFIDENCE, _PLAIN_FLOOR_UM = 0.8, 70.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,14 @@ def find_fovea(surfaces: Surfaces, geometry: Geometry) -> Fovea:
     rival = score[distance > _RIM_MM].max(initial=0) / score[best]
     bottom = np.nan_to_num(floor[best] + 0.3 * depth[best] - floor).clip(min=0) * (distance < 0.5)
     position = np.average(points.reshape(-1, 2), axis=0, weights=bottom.ravel() + 1e-6 * (distance.ravel() == 0))
-    return Fovea(position, float(min(depth[best] / _FULL_DEPTH_UM, 1) * (1 - rival**2)))
+    confidence = min(depth[best] / _FULL_DEPTH_UM, 1) * (1 - rival**2)
+    # Beside a swollen fovea, and at the optic disc, there are dips that look like a pit. Far from where the patient
+    # was fixating, only a plain pit with a thin, measurable floor counts.
+    from_center_mm = np.linalg.norm(position - geometry.center_mm)
+    is_plain = confidence >= _PLAIN_CONFIDENCE and (not layered or floor[best] <= _PLAIN_FLOOR_UM)
+    if from_center_mm > _FURTHEST_MM or (from_center_mm > _NEAR_MM and not is_plain):
+        confidence = min(confidence, MIN_CONFIDENCE / 2)
+    return Fovea(position, float(confidence))
 
 
 def _lattice(geometry: Geometry) -> np.ndarray:
