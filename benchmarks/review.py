@@ -24,13 +24,14 @@ from inputs import archive
 from playwright.sync_api import Page, sync_playwright
 
 import oct_pipeline
+from oct_pipeline.anatomy import BM, ILM, RPE, SURFACES
 from oct_pipeline.batch.corrections import Stretch
 from oct_pipeline.batch.reading import content_ids
 from oct_pipeline.batch.store import write_inputs
 from oct_pipeline.batch.table import write_features
 from oct_pipeline.columns import FEATURES
 from oct_pipeline.review.carrying import tracked
-from oct_pipeline.scan import BM, ILM, RPE, SPECTRALIS_AXIAL_UM, SURFACES, Geometry, Scan
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.exports import vol_file
 from oct_pipeline.training.config import load_config
 

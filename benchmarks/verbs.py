@@ -16,8 +16,8 @@ from inputs import archive, simulated
 from timing import command, main, seconds
 
 import oct_pipeline
+from oct_pipeline.anatomy import BM, ILM
 from oct_pipeline.batch.table import COLUMNS
-from oct_pipeline.scan import BM, ILM
 
 TRAINING = 'network="compact"\ninitial_model="compact"\nepochs=1\ncrops_per_epoch=48\ncrop_rows=256\ncrop_columns=256'
 

@@ -1,3 +1,5 @@
+from .anatomy import LAYERS as LAYERS
+from .anatomy import SURFACES as SURFACES
 from .batch.exporting import export as export
 from .batch.inspection import inspect as inspect
 from .batch.running import RunResult as RunResult
@@ -17,9 +19,7 @@ from .errors import InputError as InputError
 from .readers.sources import read_scans as read_scans
 from .reports.notebook import show as show
 from .review.serving import review as review
-from .scan import LAYERS as LAYERS
 from .scan import SUBFIELDS as SUBFIELDS
-from .scan import SURFACES as SURFACES
 from .scan import Geometry as Geometry
 from .scan import Scan as Scan
 from .scan import Surfaces as Surfaces

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from oct_pipeline.scan import LAYERS, SUBFIELDS
+from oct_pipeline.anatomy import LAYERS
+from oct_pipeline.scan import SUBFIELDS
 
 
 class Column(NamedTuple):

@@ -9,11 +9,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
+from oct_pipeline.anatomy import BM, ILM
 from oct_pipeline.batch.running import RunResult, run
 from oct_pipeline.cohort.building import cohort
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
-from oct_pipeline.scan import BM, ILM, SPECTRALIS_AXIAL_UM, Geometry, Scan
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.clinic import fluid_um, visit_log
 from oct_pipeline.simulation.exports import vol_file, xml_files
 from oct_pipeline.simulation.eyes import SimulatedEye

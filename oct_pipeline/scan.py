@@ -6,21 +6,15 @@ import datetime
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from oct_pipeline.anatomy import SEVEN_SURFACES, SURFACES, Anatomy
 from oct_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-SURFACES = ("ilm", "opl", "elm", "ez", "rpe", "bm", "csi")
-ILM, OPL, ELM, EZ, RPE, BM, CSI = range(len(SURFACES))
-# Layer i lies between surfaces i and i + 1.
-LAYERS = ("inner_retina", "onl", "is", "os", "rpedc", "choroid")
-# HEYEX's names for the lines nearest to each surface.
-DEVICE_LINES = ("ILM", "OPL", "ELM", "PR1", "RPE", "BM", "CHO")
 
 SUBFIELDS = (
     "central",
@@ -241,11 +235,49 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Surfaces:
-    """The seven surfaces in depth order, never crossing.
+    """A scan's segmentation: the seven surfaces in depth order, and whatever else the model knows. None cross.
 
-    `rows` is float32, shape (surface, bscan, ascan): 0-based, pixel centres at whole numbers, NaN where unmeasurable.
-    `confidence` has the same shape and runs from 0 to 1; it is NaN for lines that come without one.
+    Args:
+        rows: float32 (surface, bscan, ascan) for the seven: 0-based pixel rows with pixel centres at whole numbers,
+            NaN where unmeasurable.
+        confidence: of the same shape, from 0 to 1; NaN for lines that come without one.
+        extra_rows: rows (bscan, ascan) of each surface beyond the seven, by name.
+        extra_confidence: their confidence, likewise.
+        lesions: a boolean mask (bscan, row, ascan) of each lesion class that was sought, by name.
+        landmarks: for `fovea`, `hole` and `disc`, how likely each A-scan (bscan, ascan) is to lie in it, from 0 to 1.
+        anatomy: the rows of the anatomy table for all of these.
+
+    >>> import torch
+    >>> rows = torch.arange(100.0, 170, 10)[:, None, None].expand(7, 1, 512)
+    >>> float(Surfaces(rows, torch.ones_like(rows)).rows_of("bm")[0, 0])
+    150.0
     """
 
     rows: Tensor
     confidence: Tensor
+    extra_rows: Mapping[str, Tensor] = field(default_factory=dict)
+    extra_confidence: Mapping[str, Tensor] = field(default_factory=dict)
+    lesions: Mapping[str, Tensor] = field(default_factory=dict)
+    landmarks: Mapping[str, Tensor] = field(default_factory=dict)
+    anatomy: Anatomy = SEVEN_SURFACES
+
+    @classmethod
+    def from_stacked(cls, rows: Tensor, confidence: Tensor, anatomy: Anatomy, **others: Any) -> Surfaces:
+        """From arrays (surface, bscan, ascan) that hold every surface of `anatomy`, in its order."""
+        count = len(SURFACES)
+        extra_rows = dict(zip(anatomy.extra_names, rows[count:], strict=True))
+        extra_confidence = dict(zip(anatomy.extra_names, confidence[count:], strict=True))
+        return cls(rows[:count], confidence[:count], extra_rows, extra_confidence, anatomy=anatomy, **others)
+
+    def stacked(self) -> tuple[Tensor, Tensor]:
+        """Rows and confidence (surface, bscan, ascan) of every surface of `anatomy`, in its order."""
+        import torch
+
+        names = self.anatomy.extra_names
+        rows = torch.stack([*self.rows, *(self.extra_rows[name] for name in names)])
+        confidence = torch.stack([*self.confidence, *(self.extra_confidence[name] for name in names)])
+        return rows, confidence
+
+    def rows_of(self, name: str) -> Tensor:
+        """The rows (bscan, ascan) of one surface, whether it is one of the seven or not."""
+        return self.rows[SURFACES.index(name)] if name in SURFACES else self.extra_rows[name]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from oct_pipeline import Geometry, Scan, Surfaces
-from oct_pipeline.scan import DEVICE_LINES
+from oct_pipeline.anatomy import DEVICE_LINES
 from oct_pipeline.simulation.exports import vol_file, xml_files
 from oct_pipeline.training.labels import LabelledScan
 

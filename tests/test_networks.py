@@ -9,8 +9,8 @@ import torch
 from phantoms import ramp_phantom, raster
 
 from oct_pipeline import InputError, Segmenter
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.bundled import bundled_folder
-from oct_pipeline.scan import SURFACES
 from oct_pipeline.segmentation import model_file
 from oct_pipeline.segmentation.model_file import Model, load_model, model_bytes
 from oct_pipeline.segmentation.networks import NETWORKS, DeepLab, fold_normalisation

@@ -18,7 +18,7 @@ from registration import register
 from self_labels import bm_edge_px, self_label, with_readings
 
 from oct_pipeline import TrainingConfig, train
-from oct_pipeline.scan import BM, CSI
+from oct_pipeline.anatomy import BM, CSI
 from oct_pipeline.segmentation.model_file import MODEL_FILE, load_model
 from oct_pipeline.segmentation.networks import Network
 from oct_pipeline.training.label_folder import INDEX_FILE, write_labelled

@@ -15,8 +15,9 @@ from readings import choroid_readings
 from scipy.ndimage import gaussian_filter
 
 from oct_pipeline import OCT270, SUBFIELDS, Geometry, Scan, Segmenter, Settings, SimulatedEye, measure, read_scans
+from oct_pipeline.anatomy import BM, CSI, EZ, ILM, OPL, RPE, SURFACES
 from oct_pipeline.intensity import to_grey, to_linear
-from oct_pipeline.scan import BM, CSI, EZ, ILM, OPL, RPE, SPECTRALIS_AXIAL_UM, SURFACES
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 
 UM = SPECTRALIS_AXIAL_UM
 LESION_NAMES = {0: "cysts", 2: "subretinal fluid", 3: "drusen", 4: "subretinal fluid", 5: "hyperreflective material"}

@@ -12,7 +12,7 @@ import sources
 from PIL import Image, ImageDraw
 
 from oct_pipeline import Segmenter, Settings, measure
-from oct_pipeline.scan import BM, ILM, RPE
+from oct_pipeline.anatomy import BM, ILM, RPE
 from oct_pipeline.training.labels import LabelledScan
 
 COUNT, PER_SHEET, TILE = 40, 8, (546, 273)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import PchipInterpolator
 
-from oct_pipeline.scan import SURFACES
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.training.labels import LabelledScan
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from self_labels import copies
 
-from oct_pipeline.scan import BM, CSI, EZ, ILM, OPL, RPE
+from oct_pipeline.anatomy import BM, CSI, EZ, ILM, OPL, RPE
 from oct_pipeline.segmentation.networks import Network
 from oct_pipeline.training.labels import LabelledScan
 

@@ -10,8 +10,8 @@ from scipy.ndimage import binary_opening, map_coordinates
 from sources import LESION_BOUNDS, outlines
 from torch.nn import functional
 
+from oct_pipeline.anatomy import BM, CSI, ELM, EZ, OPL, RPE
 from oct_pipeline.intensity import to_linear
-from oct_pipeline.scan import BM, CSI, ELM, EZ, OPL, RPE
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.inference import tissue_windows
 from oct_pipeline.segmentation.networks import CELL_PX, COLUMN_MULTIPLE, LATERAL_UM, ROW_MULTIPLE, Network

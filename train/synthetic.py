@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
-from oct_pipeline.scan import BM, CSI, ILM, SPECTRALIS_AXIAL_UM
+from oct_pipeline.anatomy import BM, CSI, ILM
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.eyes import SimulatedEye
 from oct_pipeline.simulation.lesions import lesions_along
 from oct_pipeline.simulation.painting import paint_lesions

@@ -12,10 +12,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.batch.store import CORRECTIONS, StoredScan
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
-from oct_pipeline.scan import SURFACES
 
 FORMAT_VERSION = 1
 

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.biomarkers.measurement import Measurement
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
 from oct_pipeline.reports import notebook
-from oct_pipeline.scan import SURFACES, Geometry, Scan, Surfaces
+from oct_pipeline.scan import Geometry, Scan, Surfaces
 
 FORMAT_VERSION = 1
 INPUTS_FILE, PROGRESS, CORRECTIONS, REVIEWED = "inputs.json", "progress", "corrections", "reviewed"

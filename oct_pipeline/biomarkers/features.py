@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oct_pipeline.anatomy import LAYERS
 from oct_pipeline.biomarkers.etdrs import AREAS_MM2, grid_values
 from oct_pipeline.biomarkers.points import point_values
 from oct_pipeline.columns import FEATURES, THICKNESS_LAYERS
-from oct_pipeline.scan import LAYERS, SUBFIELDS, Eye, Geometry
+from oct_pipeline.scan import SUBFIELDS, Eye, Geometry
 
 # Where a layer is mostly absent, the intensity of its last scraps would be noise.
 _MIN_PRESENT_SHARE = 0.05

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from oct_pipeline.anatomy import BM, ILM, OPL
 from oct_pipeline.biomarkers.sampling import sample
-from oct_pipeline.scan import BM, ILM, OPL, Geometry, Surfaces
+from oct_pipeline.scan import Geometry, Surfaces
 
 MIN_CONFIDENCE = 0.4
 _STEP_MM = 0.05

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from oct_pipeline.anatomy import BM, ILM
 from oct_pipeline.biomarkers.depth import means_between, pixels_between
 from oct_pipeline.biomarkers.reflectivity import REFERENCE_DEPTH_UM, normalising_gain
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.columns import MAPS
 from oct_pipeline.intensity import with_gain
-from oct_pipeline.scan import BM, ILM, Geometry, Scan, Surfaces
+from oct_pipeline.scan import Geometry, Scan, Surfaces
 from oct_pipeline.tensors import to_device
 
 # A thinner layer is absent: it has a thickness but no intensity.

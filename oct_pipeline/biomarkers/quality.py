@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 import torch
 
-from oct_pipeline.scan import BM, EZ, ILM, OPL, RPE, Geometry, Scan, Surfaces
+from oct_pipeline.anatomy import BM, EZ, ILM, OPL, RPE
+from oct_pipeline.scan import Geometry, Scan, Surfaces
 
 Verdict = Literal["pass", "review", "fail"]
 

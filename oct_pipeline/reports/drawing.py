@@ -9,7 +9,8 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from oct_pipeline.scan import SURFACES, Geometry
+from oct_pipeline.anatomy import SURFACES
+from oct_pipeline.scan import Geometry
 
 SURFACE_COLORS = ("#ff5c5c", "#ffa733", "#f5f549", "#4be36b", "#29d8f5", "#5b8cff", "#f06bff")
 # Dark to light in even steps of lightness, so that it also reads in grey and to colour-blind eyes.

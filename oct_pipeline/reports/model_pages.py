@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.reports import drawing
-from oct_pipeline.scan import SURFACES, Scan
+from oct_pipeline.scan import Scan
 
 _MOST_PATIENTS = 40
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.drawing import DEPTH_STRETCH, SURFACE_COLORS
 from oct_pipeline.reports.study_page import Picture, cell
-from oct_pipeline.scan import SURFACES, Scan, Surfaces
+from oct_pipeline.scan import Scan, Surfaces
 
 _MOST_ROWS = 12
 

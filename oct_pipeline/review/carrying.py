@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import ndimage, stats
 
+from oct_pipeline.anatomy import BM, CSI
 from oct_pipeline.batch.corrections import Stretch
 from oct_pipeline.batch.reviewed import Reviewed
-from oct_pipeline.scan import BM, CSI, Geometry, Scan
+from oct_pipeline.scan import Geometry, Scan
 
 # The depth profile that is matched reaches this far to either side of the line, and is sought this far away.
 _PROFILE_UM, _SEARCH_UM = 40.0, 50.0

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from oct_pipeline.anatomy import DEVICE_LINES, SURFACES
 from oct_pipeline.batch.corrections import Step
 from oct_pipeline.batch.reviewed import Reviewed
 from oct_pipeline.biomarkers.etdrs import RADII_MM, side_directions
@@ -17,7 +18,7 @@ from oct_pipeline.reports import drawing
 from oct_pipeline.reports.overview import worst_first
 from oct_pipeline.reports.scan_page import central_bscan
 from oct_pipeline.review.changes import MAX_NAME, MAX_REACH, MAX_REASON, carriable
-from oct_pipeline.scan import DEVICE_LINES, SUBFIELDS, SURFACES, Eye
+from oct_pipeline.scan import SUBFIELDS, Eye
 
 MAP_PX = 256
 _QUEUED = ["scan_id", "source", "patient", "eye", "date", "qc", "qc_reasons", "review", "corrected", "bscans"]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from oct_pipeline.anatomy import BM, ILM, LAYERS
 from oct_pipeline.batch.corrections import read_journal
 from oct_pipeline.batch.replay import replay
 from oct_pipeline.batch.store import read_result, scan_files
@@ -17,7 +18,7 @@ from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.columns import FEATURES, THICKNESS_LAYERS
 from oct_pipeline.errors import InputError
 from oct_pipeline.review.views import MAP_PX, sides
-from oct_pipeline.scan import BM, ILM, LAYERS, SUBFIELDS, Geometry, Surfaces
+from oct_pipeline.scan import SUBFIELDS, Geometry, Surfaces
 
 HALF_WIDTH_MM = RADII_MM[-1] * 1.1
 _TOLD = ["scan_id", "source", "date", "qc", "review", "corrected", "pattern", "center", "segmenter"]

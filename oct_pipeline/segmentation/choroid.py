@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from oct_pipeline.scan import BM, CSI, Geometry, Surfaces
+from oct_pipeline.anatomy import BM, CSI
+from oct_pipeline.scan import Geometry, Surfaces
 
 MIN_CONFIDENCE = 0.5
 STRETCH_MM = 1.0

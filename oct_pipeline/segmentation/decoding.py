@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oct_pipeline.scan import BM, RPE, SURFACES
+from oct_pipeline.anatomy import BM, RPE, SURFACES
 from oct_pipeline.segmentation.bruch import fit_bowl, stiffen
 from oct_pipeline.segmentation.networks import CELL_PX
-from oct_pipeline.segmentation.paths import SEARCH_ORDER, best_paths
+from oct_pipeline.segmentation.ordering import in_order
+from oct_pipeline.segmentation.paths import best_paths
 from oct_pipeline.segmentation.preparation import rescale_rows
 
 # For each surface, in cells: how far from the path its position and confidence are gathered, and the standard
@@ -51,18 +52,6 @@ def decode(scores: Tensor, taught: Collection[str] = SURFACES) -> tuple[Tensor, 
         confidence[:, BM] *= (-0.5 * ((stiff - rows[:, BM]) / _BM_DOUBT_CELLS) ** 2).exp()
         rows[:, BM] = stiff
     return in_order(rescale_rows(rows, CELL_PX)), confidence, _smooth(presence, torch.ones_like(presence)).clamp(0, 1)
-
-
-def in_order(rows: Tensor) -> Tensor:
-    """Rows (any, surface, column) with each surface held between the surer ones around it. NaN stays NaN."""
-    rows = rows.clone()
-    settled: list[int] = []
-    for surface in SEARCH_ORDER:
-        for other in settled:
-            crossed = rows[:, surface] < rows[:, other] if other < surface else rows[:, surface] > rows[:, other]
-            rows[:, surface] = rows[:, other].where(crossed, rows[:, surface])
-        settled.append(surface)
-    return rows
 
 
 def _on_host(values: Tensor) -> np.ndarray:

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
+from oct_pipeline.anatomy import DEVICE_LINES
 from oct_pipeline.errors import InputError
-from oct_pipeline.scan import DEVICE_LINES, Scan, Surfaces
-from oct_pipeline.segmentation.decoding import in_order
+from oct_pipeline.scan import Scan, Surfaces
+from oct_pipeline.segmentation.ordering import in_order
 from oct_pipeline.tensors import to_device
 
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from oct_pipeline.anatomy import CSI
 from oct_pipeline.intensity import with_gain
-from oct_pipeline.scan import CSI, SPECTRALIS_AXIAL_UM, Scan, Surfaces
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Scan, Surfaces
 from oct_pipeline.segmentation.choroid import steady_choroid
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.model_file import Model, load_model

@@ -10,9 +10,9 @@ from typing import Any
 import safetensors
 import safetensors.torch
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.errors import InputError
-from oct_pipeline.scan import SURFACES
 from oct_pipeline.segmentation.networks import NETWORKS, Network
 
 FORMAT_VERSION = 2

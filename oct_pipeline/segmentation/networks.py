@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.errors import MissingExtraError
-from oct_pipeline.scan import SURFACES
 
 NetworkName = Literal["compact", "deeplabv3-resnet50"]
 

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from oct_pipeline.scan import BM, CSI, ELM, EZ, ILM, OPL, RPE
+from oct_pipeline.anatomy import BM, CSI, ELM, EZ, ILM, OPL, RPE
 
 # The surest first; each is confined by those found before it.
 SEARCH_ORDER = (ILM, BM, RPE, EZ, ELM, OPL, CSI)

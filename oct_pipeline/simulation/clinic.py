@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import expit
 
-from oct_pipeline.scan import EZ, RPE, Scan
+from oct_pipeline.anatomy import EZ, RPE
+from oct_pipeline.scan import Scan
 
 _SNELLEN = ("6/6", "6/9", "6/12", "6/18", "6/24", "6/36", "6/60", "CF")
 

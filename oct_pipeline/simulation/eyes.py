@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oct_pipeline.anatomy import CSI, ILM
 from oct_pipeline.errors import InputError
-from oct_pipeline.scan import CSI, ILM, SPECTRALIS_AXIAL_UM, Eye, Geometry, Scan
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Eye, Geometry, Scan
 from oct_pipeline.simulation.anatomy import healthy_anatomy
 from oct_pipeline.simulation.lesions import lesions_along
 from oct_pipeline.simulation.painting import paint_lesions

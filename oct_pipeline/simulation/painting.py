@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter
 
-from oct_pipeline.scan import BM, CSI, SPECTRALIS_AXIAL_UM
+from oct_pipeline.anatomy import BM, CSI
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.cysts import cyst_row, giant_cysts
 from oct_pipeline.simulation.lesions import Lesions
 from oct_pipeline.simulation.textures import band, below, blotches, depth_below, depth_profile, take_rows, wobble

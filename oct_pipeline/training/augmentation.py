@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from oct_pipeline.anatomy import CSI
 from oct_pipeline.intensity import GREYS_PER_NEPER, to_linear
-from oct_pipeline.scan import CSI
 from oct_pipeline.training.labels import ABSENT
 
 

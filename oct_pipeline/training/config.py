@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.presets import read_settings, validated
-from oct_pipeline.scan import SURFACES
 from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, ROW_MULTIPLE, NetworkName
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Dataset
 
-from oct_pipeline.scan import BM, SPECTRALIS_AXIAL_UM
+from oct_pipeline.anatomy import BM
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.segmentation.networks import LATERAL_UM
 from oct_pipeline.segmentation.preparation import resample
 from oct_pipeline.training.labels import ABSENT, LabelledScan

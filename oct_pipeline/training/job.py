@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from oct_pipeline.anatomy import CSI, SURFACES
 from oct_pipeline.errors import InputError, MissingExtraError
-from oct_pipeline.scan import CSI, SURFACES
 from oct_pipeline.segmentation.inference import Segmenter
 from oct_pipeline.segmentation.model_file import MODEL_FILE, Model, load_model, model_path
 from oct_pipeline.segmentation.networks import NETWORKS, DeepLab, Network

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oct_pipeline.scan import BM, ILM, LAYERS, SURFACES
+from oct_pipeline.anatomy import BM, ILM, LAYERS, SURFACES
 
 _BOUNDS = {name: (index, index + 1) for index, name in enumerate(LAYERS)} | {"retina": (ILM, BM)}
 # The range in which each measure can lie.

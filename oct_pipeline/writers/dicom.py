@@ -10,7 +10,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.sr.codedict import codes
 from pydicom.valuerep import DSfloat
 
-from oct_pipeline.scan import LAYERS, Scan
+from oct_pipeline.anatomy import LAYERS
+from oct_pipeline.scan import Scan
 from oct_pipeline.writers.masks import layer_mask
 
 _BLANK = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oct_pipeline.scan import LAYERS
+from oct_pipeline.anatomy import LAYERS
 
 
 def layer_mask(rows: np.ndarray, height: int) -> np.ndarray:
