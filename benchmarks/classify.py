@@ -27,7 +27,7 @@ from oct_pipeline import TunedClassifier, simulated_table
 from oct_pipeline.studies.classify.estimators import AdaBoost, ForestClassifier
 from oct_pipeline.studies.classify.learners import LEARNERS
 from oct_pipeline.studies.classify.search import grid
-from oct_pipeline.studies.folds import patient_folds
+from oct_pipeline.studies.data.folds import patient_folds
 
 EXAMPLES = Path(__file__).parent.parent / "configs/examples"
 NHANES = "nhanes_cataract/eyes_age50plus.csv"

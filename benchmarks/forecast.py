@@ -24,7 +24,7 @@ from timing import command, main, seconds, tables
 
 from oct_pipeline import OCT270, NGBoostForecaster, simulated_table
 from oct_pipeline.studies.config import load_config
-from oct_pipeline.studies.folds import patient_folds
+from oct_pipeline.studies.data.folds import patient_folds
 from oct_pipeline.studies.forecast import counts
 from oct_pipeline.studies.forecast.boosting import DEPTHS, ROUNDS
 from oct_pipeline.studies.forecast.models import LAMBDAS, MOST_COMPONENTS, TRIED_OF_270

@@ -18,7 +18,7 @@ from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.clinic import fluid_um, visit_log
 from oct_pipeline.simulation.exports import vol_file, xml_files
 from oct_pipeline.simulation.eyes import SimulatedEye
-from oct_pipeline.studies.running import StudyResult, study
+from oct_pipeline.studies.study import StudyResult, study
 
 _CENTER_MM = (4.4, 4.4)
 # Name: the eye, its number of B-scans, and whether it is exported as XML rather than .vol.

@@ -15,7 +15,7 @@ from statsmodels.formula.api import mixedlm
 from oct_pipeline import OCT270, InputError, LassoForecaster, NGBoostForecaster, PCRForecaster, simulated_table, study
 from oct_pipeline.studies import trees
 from oct_pipeline.studies.config import load_config
-from oct_pipeline.studies.folds import patient_folds
+from oct_pipeline.studies.data.folds import patient_folds
 from oct_pipeline.studies.forecast import counts
 from oct_pipeline.studies.forecast.agreement import nested_fit
 from oct_pipeline.studies.forecast.models import LAMBDAS

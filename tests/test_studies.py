@@ -19,7 +19,7 @@ from oct_pipeline import InputError, predict, simulated_table, study
 from oct_pipeline.cli import app
 from oct_pipeline.studies import work
 from oct_pipeline.studies.config import load_config
-from oct_pipeline.studies.folds import patient_folds, patient_split
+from oct_pipeline.studies.data.folds import patient_folds, patient_split
 
 ROOT = Path(__file__).parent.parent
 CONFIG = {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oct_pipeline.batch.running import RunResult
-    from oct_pipeline.studies.running import StudyResult
+    from oct_pipeline.studies.study import StudyResult
 
 _MOST_FAILURES_SHOWN = 10
 

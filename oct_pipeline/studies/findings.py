@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from oct_pipeline.reports.study_page import Section
-from oct_pipeline.studies.dataset import Dataset
+from oct_pipeline.studies.data.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ import numpy as np
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import KINDS, StudyConfig
-from oct_pipeline.studies.encoding import Predictor
-from oct_pipeline.studies.novelty import Familiar
+from oct_pipeline.studies.data.encoding import Predictor
+from oct_pipeline.studies.data.training_range import TrainingRange
 
 MODEL_FILE, FORMAT_VERSION = "model.skops", 1
 # These names are part of the stored format.
@@ -59,7 +59,7 @@ _TRUSTED = {
 class SavedStudy:
     config: StudyConfig
     predictors: list[Predictor]
-    familiar: Familiar
+    familiar: TrainingRange
     method: dict[str, list[str]]
     """The segmenter and reflectivity setting of the training features, where the table said."""
     simulated: bool
@@ -124,7 +124,7 @@ def load_study(folder: str | Path) -> SavedStudy:
     return SavedStudy(
         KINDS[about["config"]["kind"]](**about["config"]),
         [Predictor(**predictor) for predictor in about["predictors"]],
-        Familiar(**about["familiar"]),
+        TrainingRange(**about["familiar"]),
         about["method"],
         about["simulated"],
         content["models"],

@@ -8,8 +8,8 @@ import pandas as pd
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Section, Table
 from oct_pipeline.studies.config import StudyConfig
-from oct_pipeline.studies.dataset import Dataset
-from oct_pipeline.studies.encoding import by_predictor
+from oct_pipeline.studies.data.dataset import Dataset
+from oct_pipeline.studies.data.encoding import by_predictor
 from oct_pipeline.studies.findings import Findings
 
 _MOST_MAPPED = 30

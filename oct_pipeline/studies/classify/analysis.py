@@ -18,9 +18,9 @@ from oct_pipeline.studies.classify.learners import LEARNERS
 from oct_pipeline.studies.classify.procedure import SELECTED
 from oct_pipeline.studies.classify.validation import BASELINE, Problem, on_split
 from oct_pipeline.studies.config import ClassifyConfig
-from oct_pipeline.studies.dataset import Dataset
+from oct_pipeline.studies.data.dataset import Dataset
+from oct_pipeline.studies.data.folds import patient_folds, patient_split
 from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.folds import patient_folds, patient_split
 from oct_pipeline.studies.work import Arrays, Work
 
 # Rows times predictors that are explained, over all splits together.

@@ -7,7 +7,7 @@ from scipy import stats
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.classify.metrics import call_metrics
 from oct_pipeline.studies.classify.targets import Classes, read_labels
-from oct_pipeline.studies.dataset import Dataset
+from oct_pipeline.studies.data.dataset import Dataset
 
 
 def characteristics(data: Dataset, sides: np.ndarray, names: list[str]) -> pd.DataFrame:

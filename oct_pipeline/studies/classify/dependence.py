@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oct_pipeline.studies.classify.classifier import Classifier
-from oct_pipeline.studies.folds import resampled_weights
+from oct_pipeline.studies.data.folds import resampled_weights
 
 _POINTS, _SPAN, _RESAMPLES, _ROWS_AVERAGED = 61, 0.4, 200, 200
 # A U needs each arm to rise by this share of the curve's height; a bend must explain this much more than a line.

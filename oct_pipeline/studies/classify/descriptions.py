@@ -12,7 +12,7 @@ from oct_pipeline.reports.study_page import Item, Listing, Table
 from oct_pipeline.studies.classify.classifier import Classifier
 from oct_pipeline.studies.classify.regression import coefficient_table
 from oct_pipeline.studies.classify.targets import Classes
-from oct_pipeline.studies.dataset import Dataset
+from oct_pipeline.studies.data.dataset import Dataset
 
 _MOST_TERMS = 100
 

@@ -11,7 +11,7 @@ from oct_pipeline.studies.classify.classifier import Classifier
 from oct_pipeline.studies.classify.dependence import Dependence, partial_dependence
 from oct_pipeline.studies.classify.targets import Classes
 from oct_pipeline.studies.classify.validation import gathered
-from oct_pipeline.studies.dataset import Dataset
+from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.work import Arrays
 
 _MOST_CURVES, _LEAST_VALUES, _MOST_PAIRED = 6, 8, 10

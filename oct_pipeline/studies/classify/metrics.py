@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logit
 
-from oct_pipeline.studies.folds import auc_statistic
+from oct_pipeline.studies.data.folds import auc_statistic
 
 CALL_METRICS = ("accuracy", "recall", "specificity", "ppv", "npv", "f1", "g_mean")
 

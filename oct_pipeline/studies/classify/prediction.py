@@ -7,7 +7,7 @@ from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies.classify.classifier import Classifier
-from oct_pipeline.studies.encoding import owners
+from oct_pipeline.studies.data.encoding import owners
 from oct_pipeline.studies.saved import SavedStudy
 
 

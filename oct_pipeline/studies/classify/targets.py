@@ -11,9 +11,9 @@ from oct_pipeline.cohort import acuity
 from oct_pipeline.cohort.keys import read_patients
 from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies.columns import read_numbers, with_derived
 from oct_pipeline.studies.config import ClassifyConfig, Improvement
-from oct_pipeline.studies.dataset import Dataset, build_dataset
+from oct_pipeline.studies.data.dataset import Dataset, build_dataset
+from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.tables.words import ANSWERS
 
 MAX_CLASSES, MIN_PATIENTS_PER_CLASS = 10, 5

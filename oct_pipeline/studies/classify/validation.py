@@ -12,8 +12,8 @@ from oct_pipeline.studies.classify.metrics import CALL_METRICS, call_metrics, ma
 from oct_pipeline.studies.classify.procedure import SELECTED, develop
 from oct_pipeline.studies.classify.targets import Classes
 from oct_pipeline.studies.config import ClassifyConfig
-from oct_pipeline.studies.dataset import Dataset
-from oct_pipeline.studies.folds import Split, with_interval
+from oct_pipeline.studies.data.dataset import Dataset
+from oct_pipeline.studies.data.folds import Split, with_interval
 from oct_pipeline.studies.work import Arrays
 
 BASELINE = "baseline"

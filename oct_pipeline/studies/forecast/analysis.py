@@ -8,10 +8,10 @@ import pandas as pd
 from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies import saved
-from oct_pipeline.studies.columns import read_numbers, with_derived
 from oct_pipeline.studies.config import ForecastConfig
-from oct_pipeline.studies.dataset import Dataset, build_dataset
-from oct_pipeline.studies.encoding import by_predictor
+from oct_pipeline.studies.data.dataset import Dataset, build_dataset
+from oct_pipeline.studies.data.derived import read_numbers, with_derived
+from oct_pipeline.studies.data.encoding import by_predictor
 from oct_pipeline.studies.findings import Findings
 from oct_pipeline.studies.forecast import report, validation
 from oct_pipeline.studies.forecast.boosting import NGBoostForecaster

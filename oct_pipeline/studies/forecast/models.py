@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies import trees
-from oct_pipeline.studies.folds import patient_folds
+from oct_pipeline.studies.data.folds import patient_folds
 from oct_pipeline.studies.forecast.counts import Tilted
 from oct_pipeline.studies.scaling import Standardizer
 

@@ -12,7 +12,7 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Picture, Section
 from oct_pipeline.studies.config import ForecastConfig
-from oct_pipeline.studies.encoding import by_predictor, owners
+from oct_pipeline.studies.data.encoding import by_predictor, owners
 from oct_pipeline.studies.forecast import counts
 from oct_pipeline.studies.forecast.boosting import NGBoostForecaster
 from oct_pipeline.studies.forecast.models import Forecaster

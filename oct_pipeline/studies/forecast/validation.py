@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from oct_pipeline.studies.config import ForecastConfig
-from oct_pipeline.studies.dataset import Dataset
-from oct_pipeline.studies.encoding import by_predictor
-from oct_pipeline.studies.folds import Split, auc_statistic, mean_with_interval, patient_folds
+from oct_pipeline.studies.data.dataset import Dataset
+from oct_pipeline.studies.data.encoding import by_predictor
+from oct_pipeline.studies.data.folds import Split, auc_statistic, mean_with_interval, patient_folds
 from oct_pipeline.studies.forecast import counts
 from oct_pipeline.studies.forecast.agreement import limits_of_agreement, marginal_r2
 from oct_pipeline.studies.forecast.boosting import NGBoostForecaster

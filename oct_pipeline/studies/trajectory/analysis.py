@@ -8,9 +8,9 @@ import pandas as pd
 from oct_pipeline.cohort.keys import read_eyes
 from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies.columns import read_numbers, with_derived
 from oct_pipeline.studies.config import TrajectoryConfig
-from oct_pipeline.studies.dataset import Dataset, build_dataset
+from oct_pipeline.studies.data.dataset import Dataset, build_dataset
+from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.findings import Findings
 from oct_pipeline.studies.scaling import Standardizer
 from oct_pipeline.studies.trajectory import report, subsets, validation

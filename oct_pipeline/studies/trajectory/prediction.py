@@ -8,9 +8,9 @@ from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Section
-from oct_pipeline.studies.columns import read_numbers
 from oct_pipeline.studies.config import StudyConfig, TrajectoryConfig
-from oct_pipeline.studies.encoding import by_predictor, owners
+from oct_pipeline.studies.data.derived import read_numbers
+from oct_pipeline.studies.data.encoding import by_predictor, owners
 from oct_pipeline.studies.saved import SavedStudy
 from oct_pipeline.studies.trajectory.outlook import Outlook
 from oct_pipeline.studies.trajectory.validation import with_limits

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from oct_pipeline.studies.config import TrajectoryConfig
-from oct_pipeline.studies.dataset import Dataset
-from oct_pipeline.studies.folds import patient_folds
+from oct_pipeline.studies.data.dataset import Dataset
+from oct_pipeline.studies.data.folds import patient_folds
 from oct_pipeline.studies.trajectory import influence, likelihood, subsets, validation
 from oct_pipeline.studies.trajectory.course import Course
 from oct_pipeline.studies.trajectory.mixed import Fit, fit

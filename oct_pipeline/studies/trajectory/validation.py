@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from oct_pipeline.studies.folds import Split, mean_with_interval
+from oct_pipeline.studies.data.folds import Split, mean_with_interval
 from oct_pipeline.studies.trajectory.course import Course
 from oct_pipeline.studies.trajectory.outlook import Outlook
 from oct_pipeline.studies.trajectory.subsets import Subsets, by_rule

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oct_pipeline.studies.encoding import Predictor, by_predictor, owners
+from oct_pipeline.studies.data.encoding import Predictor, by_predictor, owners
 
 _LEAST_MARGIN, _MOST_NAMED = 0.1, 3
 
 
 @dataclass(frozen=True)
-class Familiar:
+class TrainingRange:
     """The range of each column in training, and how far past it a new row may lie, as a share of that range."""
 
     low: Sequence[float]
@@ -22,7 +22,7 @@ class Familiar:
     had_gaps: Sequence[bool]
 
     @classmethod
-    def of(cls, x: np.ndarray) -> Familiar:
+    def of(cls, x: np.ndarray) -> TrainingRange:
         """With many predictors most rows are extreme in one, so the margin is what 19 in 20 training rows need."""
         lowest, highest = np.sort(x, axis=0)[:2], -np.sort(-x, axis=0)[:2]
         beyond = np.nan_to_num(_excess(x, lowest[1], highest[1]), posinf=0).max(axis=1)

@@ -19,13 +19,14 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.files import replacing, write_csv, write_file
 from oct_pipeline.reports import notebook
 from oct_pipeline.reports.study_page import study_page
-from oct_pipeline.studies import columns, sections
+from oct_pipeline.studies import sections
 from oct_pipeline.studies.config import StudyConfig, load_config
-from oct_pipeline.studies.dataset import feature_method
+from oct_pipeline.studies.data import derived
+from oct_pipeline.studies.data.dataset import feature_method
+from oct_pipeline.studies.data.simulated import SIMULATED_COLUMN, simulated_table
+from oct_pipeline.studies.data.training_range import TrainingRange
 from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.novelty import Familiar
 from oct_pipeline.studies.saved import MODEL_FILE, SavedStudy, saved_bytes
-from oct_pipeline.studies.simulated import SIMULATED_COLUMN, simulated_table
 from oct_pipeline.studies.work import Work
 
 INDEX_FILE, SIMULATED_FILE = "study.json", "simulated_table.csv"
@@ -81,7 +82,7 @@ def study(
         write_csv(table, simulated_table(settings.preset or str(config)))
     keys = [settings.columns.get(name, name) for name in (settings.patient, settings.target)]
     read = read_clinic_table(table, keys=keys, conventions=settings.conventions)
-    read = columns.lengthened(columns.renamed(read, settings, strict=True), settings)
+    read = derived.lengthened(derived.renamed(read, settings, strict=True), settings)
     analysis = importlib.import_module(f"oct_pipeline.studies.{settings.kind}.analysis")
     data = analysis.dataset(read, settings)
     method = feature_method(data.table, settings, [settings.target, *data.names])
@@ -115,7 +116,7 @@ def _write(
     out: Path, findings: Findings, config: StudyConfig, method: dict[str, list[str]], *, simulated: bool, source: object
 ) -> None:
     data = findings.data
-    saved = SavedStudy(config, data.predictors, Familiar.of(data.x), method, simulated, findings.models)
+    saved = SavedStudy(config, data.predictors, TrainingRange.of(data.x), method, simulated, findings.models)
     model = saved_bytes(saved)
     page = study_page(
         config.title or f"{config.kind.capitalize()} study of {config.target}",

@@ -11,11 +11,11 @@ from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import check_table_path, write_file, write_table
 from oct_pipeline.reports.study_page import study_page
-from oct_pipeline.studies import columns
-from oct_pipeline.studies.dataset import feature_method
-from oct_pipeline.studies.encoding import read_matrix
+from oct_pipeline.studies.data import derived
+from oct_pipeline.studies.data.dataset import feature_method
+from oct_pipeline.studies.data.encoding import read_matrix
+from oct_pipeline.studies.data.simulated import SIMULATED_COLUMN
 from oct_pipeline.studies.saved import SavedStudy, load_study
-from oct_pipeline.studies.simulated import SIMULATED_COLUMN
 
 _MOST_DRAWN = 50
 
@@ -45,13 +45,13 @@ def predict(
     config, names = saved.config, [predictor.name for predictor in saved.predictors]
     if model and model not in saved.models:
         raise InputError(f'{study} has no model "{model}"; it has {", ".join(saved.models)}')
-    wanted = [source for name in (*names, config.patient) for source in sorted(columns.sources(config, name))]
+    wanted = [source for name in (*names, config.patient) for source in sorted(derived.sources(config, name))]
     read = read_clinic_table(table, keys=[*wanted, *config.columns.values()], conventions=config.conventions)
-    read = columns.renamed(read, config, strict=False)
+    read = derived.renamed(read, config, strict=False)
     if not all(map(read.find, set(names) - config.derived.keys())):
-        read = columns.lengthened(read, config)
+        read = derived.lengthened(read, config)
     outlook = importlib.import_module(f"oct_pipeline.studies.{config.kind}.prediction")
-    read = columns.with_derived(outlook.prepared(read, saved), config, names)
+    read = derived.with_derived(outlook.prepared(read, saved), config, names)
     if not allow_other_features:
         _check_method(read, saved, names)
     x, unseen = read_matrix(read, saved.predictors)

@@ -10,8 +10,8 @@ import pandas as pd
 from oct_pipeline.cohort import acuity
 from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies.columns import scale_of
 from oct_pipeline.studies.config import StudyConfig
+from oct_pipeline.studies.data.derived import scale_of
 from oct_pipeline.tables.words import EYES, SEXES
 
 MAX_CATEGORIES = 50

@@ -14,9 +14,9 @@ from oct_pipeline.cohort.keys import read_patients
 from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.columns import FEATURES
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies import columns
 from oct_pipeline.studies.config import StudyConfig
-from oct_pipeline.studies.encoding import Predictor, by_predictor, learn_predictor, owners, read_matrix
+from oct_pipeline.studies.data import derived
+from oct_pipeline.studies.data.encoding import Predictor, by_predictor, learn_predictor, owners, read_matrix
 
 METHOD_COLUMNS = ("segmenter", "reflectivity")
 MIN_PATIENTS, MAX_COLUMNS = 10, 5000
@@ -82,8 +82,8 @@ def build_dataset(
     `outcome` names the columns besides the target that give the answer away.
     """
     patients = read_patients(table, table.require(config.patient), fill_down=False)
-    names = columns.chosen_predictors(table, config, outcome=[config.target, *outcome])
-    table = columns.with_derived(table, config, names)
+    names = derived.chosen_predictors(table, config, outcome=[config.target, *outcome])
+    table = derived.with_derived(table, config, names)
     for name in (*config.categorical, *config.acuity):
         table.require(name)
     steps = {"with a patient id": pd.notna(patients), f"with {config.target}": pd.notna(y), **(needs or {})}
@@ -117,7 +117,7 @@ def build_dataset(
 
 def feature_method(table: ClinicTable, config: StudyConfig, names: Collection[str]) -> dict[str, list[str]]:
     """The segmenters and reflectivity settings behind the table, if it says and any of `names` is an OCT feature."""
-    used = {source for name in names for source in columns.sources(config, name)}
+    used = {source for name in names for source in derived.sources(config, name)}
     used |= {config.columns.get(name, name) for name in used}
     if not any(name.removesuffix("_baseline") in FEATURES or name.startswith("choroid_subfoveal") for name in used):
         return {}

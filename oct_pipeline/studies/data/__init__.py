@@ -1,0 +1,1 @@
+"""From the table of a study to the matrices that its models learn from."""
