@@ -16,11 +16,12 @@ from .columns import OCT270 as OCT270
 from .demonstration import DemoResult as DemoResult
 from .demonstration import demo as demo
 from .errors import InputError as InputError
-from .readers.sources import read_scans as read_scans
+from .readers.read_source import read_scans as read_scans
 from .reports.notebook import show as show
 from .review.serving import review as review
 from .scan import SUBFIELDS as SUBFIELDS
 from .scan import Geometry as Geometry
+from .scan import Localizer as Localizer
 from .scan import Scan as Scan
 from .scan import Surfaces as Surfaces
 from .segmentation.device_lines import device_surfaces as device_surfaces

@@ -26,7 +26,22 @@ MAX_EXTENT_MM, MAX_DEPTH_MM = 100, 32
 # Retina between B-scans further apart than this counts as not scanned; so does a wider wedge of a radial scan.
 MAX_GAP_MM, MAX_WEDGE_DEGREES = 0.6, 31
 
+# The smallest and largest believable spacing: of rows, of A-scans, and of B-scans.
+SPACING_LIMITS_UM = {"axial": (0.5, 30), "lateral": (1, 200), "B-scan": (1, 2000)}
+SPECTRALIS = "Heidelberg Spectralis"
+
 Eye = Literal["OD", "OS", "unknown"]
+GreyCurve = Literal["heyex", "assumed", "unknown"]
+
+
+def check_spacing(*, axial_um: float, lateral_um: float, bscan_um: float | None = None) -> None:
+    """Raise `InputError` for a spacing that no OCT scan has. Most such spacings are in millimetres."""
+    for (axis, (low, high)), given_um in zip(SPACING_LIMITS_UM.items(), (axial_um, lateral_um, bscan_um), strict=True):
+        if given_um is not None and not low <= given_um <= high:
+            raise InputError(
+                f"the {axis} spacing of {given_um:g} um is outside {low} to {high} um; "
+                "check its unit: spacings are in microns"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +61,7 @@ class Geometry:
     def __post_init__(self) -> None:
         if not (np.abs([self.starts_mm, self.ends_mm]) < 1000).all():
             raise InputError("the B-scan coordinates are missing or damaged; export the scan again")
-        if not 0.5 <= self.axial_um <= 30:
-            raise InputError(f"an axial spacing of {self.axial_um:g} um is outside 0.5 to 30 um; check its unit")
-        if not 1 <= self.lateral_um <= 200:
-            raise InputError(f"a lateral spacing of {self.lateral_um:g} um is outside 1 to 200 um; check its unit")
+        check_spacing(axial_um=self.axial_um, lateral_um=self.lateral_um)
         if (extent_mm := np.ptp(np.vstack([self.starts_mm, self.ends_mm]), axis=0).max()) > MAX_EXTENT_MM:
             raise InputError(
                 f"the scan spans {extent_mm:.0f} mm, over the limit of {MAX_EXTENT_MM} mm; check the spacing"
@@ -192,6 +204,37 @@ class DeviceGrid:
 
 
 @dataclass(frozen=True, eq=False)
+class Localizer:
+    """The fundus picture on which a scan's B-scans are placed. Its vessels identify a person.
+
+    Args:
+        grey: uint8 (y, x), superior up and not mirrored.
+        pixel_mm: the width and the height of a pixel. The picture's top left corner is (0, 0) in the millimetres of
+            `Geometry`, so the centre of `grey[y, x]` lies at (x + 0.5, y + 0.5) times this.
+
+    >>> localizer = Localizer(np.zeros((768, 768), np.uint8), pixel_mm=(0.0125, 0.0125))
+    >>> localizer.to_pixels(np.array([4.8, 0.0])).tolist()
+    [383.5, -0.5]
+    """
+
+    grey: np.ndarray
+    pixel_mm: tuple[float, float]
+
+    @property
+    def size_mm(self) -> np.ndarray:
+        """Width and height."""
+        return np.multiply(self.grey.shape[::-1], self.pixel_mm)
+
+    def to_pixels(self, points_mm: np.ndarray) -> np.ndarray:
+        """Points (..., 2) as (x, y) indices into `grey`, with pixel centres at whole numbers."""
+        return points_mm / np.array(self.pixel_mm) - 0.5
+
+    def scaled(self, factor: float) -> Localizer:
+        """The same picture for a geometry whose lateral scale was multiplied by `factor`."""
+        return Localizer(self.grey, (self.pixel_mm[0] * factor, self.pixel_mm[1] * factor))
+
+
+@dataclass(frozen=True, eq=False)
 class Scan:
     """One volume, radial or line scan, in the export's own B-scan order and columns.
 
@@ -214,6 +257,10 @@ class Scan:
     """The scale that the device assumed for this eye, where the export gives it away."""
     axial_length_mm: float = np.nan
     """The measured length of the eye, if that has replaced the device's scale."""
+    localizer: Localizer | None = None
+    device: str = SPECTRALIS
+    grey_curve: GreyCurve = "heyex"
+    lossy: bool = False
 
     def __post_init__(self) -> None:
         if (depth_mm := self.grey.shape[1] * self.geometry.axial_um / 1000) > MAX_DEPTH_MM:

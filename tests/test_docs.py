@@ -9,7 +9,7 @@ from phantoms import write_vol
 
 from oct_pipeline import TrainingConfig
 from oct_pipeline.cli import app
-from oct_pipeline.readers.details import read_manifest
+from oct_pipeline.readers.manifest import read_manifest
 from oct_pipeline.studies.config import KINDS, load_config
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from oct_pipeline import InputError
-from oct_pipeline.readers.details import Details, read_manifest
+from oct_pipeline.readers.manifest import Details, read_manifest
 
 EXPECTED = {"a/b": Details("OD", (3.87, 11.5, 120), None, "007", datetime.date(2024, 3, 25))}
 

@@ -17,8 +17,8 @@ from oct_pipeline import Settings, inspect
 from oct_pipeline.batch.privacy import Pseudonyms
 from oct_pipeline.batch.processing import Job, Task, code_sha256, process
 from oct_pipeline.batch.reading import Failure
-from oct_pipeline.readers.details import Details
 from oct_pipeline.readers.discovery import discover
+from oct_pipeline.readers.manifest import Details
 from oct_pipeline.segmentation.model_file import load_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on memory")

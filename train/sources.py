@@ -11,7 +11,7 @@ from skimage.draw import polygon2mask
 
 from oct_pipeline.anatomy import BM, ELM, EZ, ILM, OPL, RPE, SURFACES
 from oct_pipeline.intensity import to_grey
-from oct_pipeline.readers.images import mask_padding, read_image
+from oct_pipeline.readers.image_files import mask_padding, read_image
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.training.labels import LabelledScan
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oct_pipeline.batch.privacy import Pseudonyms
 from oct_pipeline.batch.reading import Failure, Loaded, describe, find_sources, load
-from oct_pipeline.readers.details import Details
+from oct_pipeline.readers.manifest import Details
 
 _TEXT = (
     "source",

@@ -14,9 +14,9 @@ from oct_pipeline.batch.privacy import Pseudonyms
 from oct_pipeline.batch.reading import content_ids, find_sources, match_manifest
 from oct_pipeline.batch.store import INPUTS_FILE, StoredScan, read_inputs
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.details import Details
 from oct_pipeline.readers.discovery import Source, discover
-from oct_pipeline.readers.sources import series_readers
+from oct_pipeline.readers.manifest import Details
+from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.scan import DeviceGrid, Scan
 
 # Only a stack's pixels are needed: its scale is in the stored result.

@@ -20,9 +20,9 @@ from oct_pipeline.batch.table import scan_row
 from oct_pipeline.biomarkers.measurement import measure
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.details import Details
 from oct_pipeline.readers.discovery import Source
-from oct_pipeline.readers.sources import series_readers
+from oct_pipeline.readers.manifest import Details
+from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.reports.scan_page import central_picture, scan_page
 from oct_pipeline.scan import Scan, Surfaces
 from oct_pipeline.segmentation.device_lines import device_surfaces

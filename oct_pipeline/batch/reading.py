@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.details import Details, read_manifest
 from oct_pipeline.readers.discovery import Source, discover
-from oct_pipeline.readers.sources import series_readers
+from oct_pipeline.readers.manifest import Details, read_manifest
+from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.scan import Scan
 
 

@@ -25,8 +25,8 @@ from oct_pipeline.biomarkers.settings import Center, Reflectivity, Settings
 from oct_pipeline.cluster import check_workers
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_csv
-from oct_pipeline.readers.details import Details
 from oct_pipeline.readers.discovery import Source
+from oct_pipeline.readers.manifest import Details
 from oct_pipeline.reports import notebook
 from oct_pipeline.segmentation.model_file import load_model, shipped_models
 from oct_pipeline.tensors import DeviceName, choose_device

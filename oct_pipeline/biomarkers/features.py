@@ -8,7 +8,7 @@ from torch import Tensor
 
 from oct_pipeline.anatomy import LAYERS
 from oct_pipeline.biomarkers.etdrs import AREAS_MM2, grid_values
-from oct_pipeline.biomarkers.points import point_values
+from oct_pipeline.biomarkers.point_thickness import point_values
 from oct_pipeline.columns import FEATURES, THICKNESS_LAYERS
 from oct_pipeline.scan import SUBFIELDS, Eye, Geometry
 

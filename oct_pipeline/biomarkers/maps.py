@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from oct_pipeline.anatomy import BM, ILM
-from oct_pipeline.biomarkers.depth import means_between, pixels_between
+from oct_pipeline.biomarkers.between_surfaces import means_between, pixels_between
 from oct_pipeline.biomarkers.reflectivity import REFERENCE_DEPTH_UM, normalising_gain
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.columns import MAPS

@@ -28,6 +28,8 @@ class Measurement:
     quality: Quality
     features: Mapping[str, float]
     """All NaN if the scan failed."""
+    reflectivity: str
+    """The method behind the intensities. Rows that differ in it are not comparable."""
 
 
 def measure(
@@ -64,7 +66,7 @@ def measure(
         quality = replace(quality, verdict="review" if scan.warnings else "pass")
     if quality.verdict == "fail":
         features = dict.fromkeys(FEATURES, np.nan)
-    return Measurement(maps, retina_um, fovea, center, center_mm, quality, features)
+    return Measurement(maps, retina_um, fovea, center, center_mm, quality, features, settings.reflectivity)
 
 
 def _choose_center(

@@ -6,20 +6,14 @@ from typing import Literal
 import numpy as np
 import torch
 
-from oct_pipeline.anatomy import BM, EZ, ILM, OPL, RPE
+from oct_pipeline.anatomy import BM, ILM
+from oct_pipeline.biomarkers.segmentation_checks import MIN_RETINA_SHARE, ascan_confidence, check_segmentation
 from oct_pipeline.scan import Geometry, Scan, Surfaces
 
 Verdict = Literal["pass", "review", "fail"]
 
-MIN_RETINA_SHARE = 0.4
-FAIL_CONFIDENCE = 0.5
-# An A-scan is doubtful under this confidence, and a scan needs review when this share of them is.
-DOUBTFUL_CONFIDENCE, REVIEW_DOUBTFUL_SHARE = 0.5, 0.05
-# Most features come from within this distance of the centre, so a small part of a volume can spoil them there.
-CORE_MM, REVIEW_CORE_SHARE, REVIEW_LAYER_SHARE = 1.5, 0.1, 0.25
 MIN_QUALITY_DB = 15
 MAX_TYPICAL_JUMP_UM, MAX_SUDDEN_JUMP_UM = 15.0, 30.0
-MIN_RETINA_UM, MAX_RETINA_UM = 150, 700
 
 
 @dataclass(frozen=True)
@@ -30,46 +24,23 @@ class Quality:
     """Mean over the A-scans with a retina of the least confident of ILM, RPE and BM; NaN for the device's lines."""
 
 
-def ascan_confidence(surfaces: Surfaces) -> torch.Tensor:
-    """The least confident of ILM, RPE and BM, shape (bscan, ascan); NaN where there is no retina."""
-    has_retina = surfaces.rows[[ILM, BM]].isfinite().all(dim=0)
-    return surfaces.confidence[[ILM, BM]].amin(dim=0).fmin(surfaces.confidence[RPE]).where(has_retina, torch.nan)
-
-
 def judge(scan: Scan, surfaces: Surfaces, *, center_mm: np.ndarray, doubts: tuple[str, ...]) -> Quality:
     """Weigh the segmentation and the signal. `doubts` are reasons for review that were found elsewhere."""
-    retina_share = float(surfaces.rows[[ILM, BM]].isfinite().all(dim=0).float().mean())
-    per_ascan = ascan_confidence(surfaces)
-    confidence = float(per_ascan.nanmean())
-    doubtful = float((per_ascan < DOUBTFUL_CONFIDENCE).float().mean())
+    confidence = float(ascan_confidence(surfaces).nanmean())
+    to_fail, to_review = check_segmentation(scan, surfaces, center_mm)
+    if 0 < scan.device_quality_db < MIN_QUALITY_DB:
+        to_review += (f"low_signal ({scan.device_quality_db:.0f} dB)",)
     typical_um, sudden_um = neighbour_jumps_um(surfaces, scan.geometry)
-    broken = typical_um > MAX_TYPICAL_JUMP_UM or sudden_um > MAX_SUDDEN_JUMP_UM
-    jump = f"(neighbouring B-scans differ by {max(typical_um, sudden_um):.0f} um)"
-    # Only a stack can have been put together from several eyes.
-    is_stack = scan.geometry.scale_source == "supplied"
-
-    failures = {
-        f"no_retina (ILM and BM found in {retina_share:.0%} of the A-scans)": retina_share < MIN_RETINA_SHARE,
-        f"segmentation_failed (confidence {confidence:.2f})": confidence < FAIL_CONFIDENCE,
-        f"not_one_eye {jump}": is_stack and broken,
-    }
-    if failed := tuple(reason for reason, holds in failures.items() if holds):
-        return Quality("fail", failed + scan.warnings, confidence)
-    median_um = float((surfaces.rows[BM] - surfaces.rows[ILM]).nanmedian()) * scan.geometry.axial_um
-    core = torch.from_numpy(np.linalg.norm(scan.geometry.positions_mm() - center_mm, axis=2) <= CORE_MM).to(
-        per_ascan.device
-    )
-    in_core = float((per_ascan[core] < DOUBTFUL_CONFIDENCE).float().mean())
-    inner = float((surfaces.confidence[[OPL, EZ]][:, core] < DOUBTFUL_CONFIDENCE).any(dim=0).float().mean())
-    concerns = {
-        f"unusual_thickness (median {median_um:.0f} um)": not MIN_RETINA_UM < median_um < MAX_RETINA_UM,
-        f"low_confidence (in {doubtful:.0%} of the A-scans)": doubtful > REVIEW_DOUBTFUL_SHARE,
-        f"low_central_confidence (in {in_core:.0%} of the central 3 mm)": in_core > REVIEW_CORE_SHARE,
-        f"uncertain_layers (OPL or EZ in {inner:.0%} of the central 3 mm)": inner > REVIEW_LAYER_SHARE,
-        f"low_signal ({scan.device_quality_db:.0f} dB)": 0 < scan.device_quality_db < MIN_QUALITY_DB,
-        f"discontinuous {jump}": broken,
-    }
-    reasons = (*(reason for reason, holds in concerns.items() if holds), *doubts, *scan.warnings)
+    if typical_um > MAX_TYPICAL_JUMP_UM or sudden_um > MAX_SUDDEN_JUMP_UM:
+        jump = f"(neighbouring B-scans differ by {max(typical_um, sudden_um):.0f} um)"
+        # Only a stack can have been put together from several eyes.
+        if scan.geometry.scale_source == "supplied":
+            to_fail += (f"not_one_eye {jump}",)
+        else:
+            to_review += (f"discontinuous {jump}",)
+    if to_fail:
+        return Quality("fail", to_fail + scan.warnings, confidence)
+    reasons = (*to_review, *doubts, *scan.warnings)
     return Quality("review" if reasons else "pass", reasons, confidence)
 
 

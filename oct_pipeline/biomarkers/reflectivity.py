@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from oct_pipeline.biomarkers.depth import means_between, pixels_between
+from oct_pipeline.biomarkers.between_surfaces import means_between, pixels_between
 from oct_pipeline.intensity import to_linear
 
 REFERENCE_DEPTH_UM = (40.0, 100.0)

@@ -1,7 +1,8 @@
 """The choices that turn surfaces into features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from oct_pipeline.errors import InputError
 
@@ -18,6 +19,11 @@ class Settings:
     subrpe_depth_um: float = 200.0
     rsap_window_um: float = 60.0
     min_coverage: float = 0.8
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Settings":
+        """The settings in a stored result's provenance, whichever release wrote it."""
+        return cls(**stored)
 
     def __post_init__(self) -> None:
         for name, choices in (("center", get_args(Center)), ("reflectivity", get_args(Reflectivity))):

@@ -11,7 +11,7 @@ from pydicom import Dataset, uid
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.dicom_file import check_frames, parsing, read_frames, read_header, read_meta
 from oct_pipeline.readers.heyex import CIRCLE_SCAN, doubts, one_eye, unrounded_axial_um
-from oct_pipeline.readers.images import as_displayed, check_size, unread
+from oct_pipeline.readers.image_files import as_displayed, check_size, unread
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 
 TOMOGRAPHY = uid.OphthalmicTomographyImageStorage

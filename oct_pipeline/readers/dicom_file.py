@@ -17,7 +17,7 @@ from pydicom.filereader import data_element_generator, read_dataset, read_preamb
 from pydicom.pixels import get_decoder, iter_pixels
 
 from oct_pipeline.errors import InputError, MissingExtraError
-from oct_pipeline.readers.bounded import BoundedFile
+from oct_pipeline.readers.bounded_file import BoundedFile
 
 MAX_DICOM_MB = 4000
 _JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc3\xf7]\x00\x0b.(.{4})", re.DOTALL)

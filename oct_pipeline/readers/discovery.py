@@ -10,7 +10,7 @@ from typing import Literal
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.heyex_xml import is_other_xml
-from oct_pipeline.readers.images import IMAGE_SUFFIXES
+from oct_pipeline.readers.image_files import IMAGE_SUFFIXES
 
 # Scans in formats that have no reader: they are listed as failures rather than passed over.
 _UNREAD_SUFFIXES = (".fda", ".fds", ".oct")

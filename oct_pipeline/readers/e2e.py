@@ -13,7 +13,7 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.readers import heyex
 from oct_pipeline.readers.e2e_container import Container, open_container
 from oct_pipeline.readers.heyex import record
-from oct_pipeline.readers.images import check_size, unread
+from oct_pipeline.readers.image_files import check_size, unread
 from oct_pipeline.scan import Eye, Geometry, Scan
 
 FIELD, EYE_DATA, PATIENT, EYE, ACQUISITION = 5, 7, 9, 11, 39

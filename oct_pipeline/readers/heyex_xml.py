@@ -21,7 +21,7 @@ from oct_pipeline.readers.heyex import (
     present,
     unrounded_axial_um,
 )
-from oct_pipeline.readers.images import read_images
+from oct_pipeline.readers.image_files import read_images
 from oct_pipeline.scan import SUBFIELDS, DeviceGrid, Geometry, Scan
 
 MAX_XML_MB, MAX_XML_DEPTH, MAX_XML_ELEMENTS, MAX_LINE_NAMES = 256, 64, 5_000_000, 32

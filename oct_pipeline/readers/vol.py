@@ -22,7 +22,7 @@ from oct_pipeline.readers.heyex import (
     refuse_angiography,
     text_field,
 )
-from oct_pipeline.readers.images import check_size, unread
+from oct_pipeline.readers.image_files import check_size, unread
 from oct_pipeline.scan import DeviceGrid, Geometry, Scan
 
 # The birth date and database number are left undeclared, so that they are never read.

@@ -8,8 +8,8 @@ import torch
 
 from oct_pipeline.biomarkers.etdrs import side_directions
 from oct_pipeline.biomarkers.measurement import Measurement
-from oct_pipeline.biomarkers.quality import ascan_confidence
 from oct_pipeline.biomarkers.sampling import sample_upright
+from oct_pipeline.biomarkers.segmentation_checks import ascan_confidence
 from oct_pipeline.columns import POINTS, THICKNESS_LAYERS, map_column
 from oct_pipeline.reports import drawing
 from oct_pipeline.scan import SUBFIELDS, Scan, Surfaces

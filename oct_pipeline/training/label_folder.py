@@ -9,7 +9,7 @@ from PIL import Image
 
 from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.images import read_images
+from oct_pipeline.readers.image_files import read_images
 from oct_pipeline.tables.rows import Row, read_table
 from oct_pipeline.training.labels import ABSENT, LabelledScan
 from oct_pipeline.training.masks import Classes, read_classes, read_mask

@@ -8,7 +8,7 @@ import numpy as np
 
 from oct_pipeline.anatomy import CSI, LAYERS, SURFACES
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.images import COLORED, color_value, read_label_image
+from oct_pipeline.readers.image_files import COLORED, color_value, read_label_image
 from oct_pipeline.tables.rows import Row, read_table
 from oct_pipeline.training.labels import ABSENT
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.scan import Eye, Geometry, Scan
+from oct_pipeline.scan import Eye, Geometry, Scan, check_spacing
 from oct_pipeline.tables.dates import DateError, parse_dates
 from oct_pipeline.tables.rows import Row, read_table
 from oct_pipeline.tables.words import EYES
@@ -50,11 +50,9 @@ class Details:
             raise InputError(f'direction is "{direction}"; choose from {", ".join(DIRECTIONS)}')
         spacing = None
         if spacing_um is not None:
-            if len(spacing_um) != 3 or not (0.5 <= spacing_um[0] <= 30 and 1 <= spacing_um[1] <= 200):
-                raise InputError(
-                    "spacing is three numbers in microns: axial (0.5 to 30; a Spectralis has 3.87), "
-                    "lateral (1 to 200) and between B-scans"
-                )
+            if len(spacing_um) != 3:
+                raise InputError("spacing is three numbers in microns: axial, lateral and between B-scans")
+            check_spacing(axial_um=spacing_um[0], lateral_um=spacing_um[1])
             spacing = (spacing_um[0], spacing_um[1], spacing_um[2])
         return cls(EYES[eye.lower()] if eye else None, spacing, direction.lower() if direction else None)
 

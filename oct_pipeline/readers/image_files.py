@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.bounded import BoundedFile
+from oct_pipeline.readers.bounded_file import BoundedFile
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".bmp", ".png", ".jpg", ".jpeg")
 MAX_SIDE, MAX_BSCANS, MAX_VOXELS = 8192, 2048, 1_000_000_000

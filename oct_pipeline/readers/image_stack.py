@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.details import DIRECTIONS, Details
-from oct_pipeline.readers.images import image_size, read_images
-from oct_pipeline.scan import Geometry, Scan
+from oct_pipeline.readers.image_files import image_size, read_images
+from oct_pipeline.readers.manifest import DIRECTIONS, Details
+from oct_pipeline.scan import Geometry, Scan, check_spacing
 
 _LOCALIZER = re.compile(r"(?<![a-z])(locali[sz]er|fundus|slo|n?ir)(?![a-z])", re.IGNORECASE)
 
@@ -25,8 +25,8 @@ def read_stack(files: Sequence[Path], details: Details, *, pixels: bool = True) 
     files = _in_order(_without_localizer(files))
     axial_um, lateral_um, bscan_um = details.spacing_um
     direction = details.direction or "horizontal"
-    if len(files) > 1 and not 1 <= bscan_um <= 2000:
-        raise InputError(f"a B-scan spacing of {bscan_um:g} um is outside 1 to 2000 um; check its unit")
+    if len(files) > 1:
+        check_spacing(axial_um=axial_um, lateral_um=lateral_um, bscan_um=bscan_um)
     if len(files) > 1 and direction == "vertical":
         raise InputError("say where a vertical volume begins: --direction vertical-left-first or vertical-right-first")
     places, warnings = _places(files)

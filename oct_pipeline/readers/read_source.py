@@ -9,9 +9,9 @@ import numpy as np
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers import e2e, heyex_xml
-from oct_pipeline.readers.details import Details
 from oct_pipeline.readers.discovery import Source, discover
-from oct_pipeline.readers.stack import read_stack
+from oct_pipeline.readers.image_stack import read_stack
+from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.vol import read_vol
 from oct_pipeline.scan import Scan
 
