@@ -9,8 +9,8 @@ from .batch.store import read_result as read_result
 from .biomarkers.measurement import Measurement as Measurement
 from .biomarkers.measurement import measure as measure
 from .biomarkers.settings import Settings as Settings
-from .cohort.building import Cohort as Cohort
-from .cohort.building import cohort as cohort
+from .cohort.build import Cohort as Cohort
+from .cohort.build import cohort as cohort
 from .columns import MAPS as MAPS
 from .columns import OCT270 as OCT270
 from .demonstration import DemoResult as DemoResult

@@ -11,7 +11,7 @@ from rich.progress import track
 
 from oct_pipeline.anatomy import BM, ILM
 from oct_pipeline.batch.running import RunResult, run
-from oct_pipeline.cohort.building import cohort
+from oct_pipeline.cohort.build import cohort
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan

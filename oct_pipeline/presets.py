@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.grids import read_text
+from oct_pipeline.tables.csv_and_workbooks import read_text
 
 Config = TypeVar("Config", bound=BaseModel)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oct_pipeline.batch.reading import Failure
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.grids import read_text
+from oct_pipeline.tables.csv_and_workbooks import read_text
 
 MIN_KEY_CHARACTERS = 16
 

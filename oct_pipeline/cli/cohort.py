@@ -36,7 +36,7 @@ def cohort(
     loose_ids: Annotated[bool, Option("--loose-ids", help="Match ids without leading zeros and case.")] = False,
 ) -> None:
     """Join features to clinic tables by patient, eye and nearest date."""
-    from oct_pipeline.cohort.building import unmatched_path
+    from oct_pipeline.cohort.build import unmatched_path
 
     scales: dict[str, Any] = {name: scale.lower() for name, _, scale in (x.rpartition("=") for x in acuity or ())}
     kinds: list[Any] = wide or []

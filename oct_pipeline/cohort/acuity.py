@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 
 Scale = Literal["letters", "logmar", "decimal", "snellen"]
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.words import ANSWERS
 

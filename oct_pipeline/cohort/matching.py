@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.tidying import KEYS, Tidy
+from oct_pipeline.cohort.tidy_table import KEYS, Tidy
 from oct_pipeline.errors import InputError
 
 

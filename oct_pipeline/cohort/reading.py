@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable, Conventions
+from oct_pipeline.cohort.clinic_table import ClinicTable, Conventions
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.grids import WORKBOOKS, check_size
-from oct_pipeline.tables.layout import Sheet, plain, read_sheet
+from oct_pipeline.tables.csv_and_workbooks import WORKBOOKS, check_size
+from oct_pipeline.tables.headers import Sheet, plain, read_sheet
 
 TableSource: TypeAlias = str | Path | pd.DataFrame
 MAX_PARQUET_MB = 1000

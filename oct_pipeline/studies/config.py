@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.cohort.acuity import Scale
-from oct_pipeline.cohort.reshaping import Wide
-from oct_pipeline.cohort.table import Conventions
+from oct_pipeline.cohort.clinic_table import Conventions
+from oct_pipeline.cohort.wide_tables import Wide
 from oct_pipeline.errors import InputError
 from oct_pipeline.presets import read_settings, validated
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.reading import TableSource, read_clinic_table
-from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import check_table_path, write_file, write_table
 from oct_pipeline.reports.study_page import study_page

@@ -13,8 +13,8 @@ import filelock
 import pandas as pd
 
 from oct_pipeline.cluster import check_workers
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.reading import TableSource, read_clinic_table
-from oct_pipeline.cohort.table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import replacing, write_csv, write_file
 from oct_pipeline.reports import notebook

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.layout import read_sheet
+from oct_pipeline.tables.headers import read_sheet
 from oct_pipeline.tables.words import MISSING
 
 

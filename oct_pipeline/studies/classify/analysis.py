@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies import saved
 from oct_pipeline.studies.classify import comparisons, report, targets, validation

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies.classify.classifier import Classifier

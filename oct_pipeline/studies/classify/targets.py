@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.cohort import acuity
-from oct_pipeline.cohort.keys import read_patients
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.key_columns import read_patients
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import ClassifyConfig, Improvement
 from oct_pipeline.studies.data.dataset import Dataset, build_dataset

@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.keys import read_patients
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.key_columns import read_patients
 from oct_pipeline.columns import FEATURES
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import StudyConfig
 from oct_pipeline.studies.data import derived
 from oct_pipeline.studies.data.encoding import Predictor, by_predictor, learn_predictor, owners, read_matrix
+from oct_pipeline.studies.data.patients import eye_numbers, patient_numbers
 
 METHOD_COLUMNS = ("segmenter", "reflectivity")
 MIN_PATIENTS, MAX_COLUMNS = 10, 5000
@@ -33,11 +34,17 @@ class Dataset:
     table: ClinicTable
     flow: list[tuple[str, int, int]]
     """Each step of the selection, and the rows and patients left after it."""
+    config: StudyConfig
 
     @cached_property
     def groups(self) -> np.ndarray:
         """Each row's patient as a number."""
-        return pd.factorize(self.patients, sort=True)[0]
+        return patient_numbers(self.patients)
+
+    @cached_property
+    def eyes(self) -> np.ndarray:
+        """Each row's eye as a number from 0. No two patients share one."""
+        return eye_numbers(self.table, self.config)
 
     @cached_property
     def owner(self) -> np.ndarray:
@@ -112,7 +119,7 @@ def build_dataset(
     predictors = [predictor for predictor, useful in zip(predictors, varies, strict=True) if useful]
     if converted := [predictor.name for predictor in predictors if predictor.scale not in (None, "letters")]:
         table.notes.append(f"Turned into ETDRS letters: {_listed(converted)}.")
-    return Dataset(read_matrix(table, predictors)[0], y[keep], patients[keep], predictors, table, flow)
+    return Dataset(read_matrix(table, predictors)[0], y[keep], patients[keep], predictors, table, flow, config)
 
 
 def feature_method(table: ClinicTable, config: StudyConfig, names: Collection[str]) -> dict[str, list[str]]:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort import acuity, reshaping
-from oct_pipeline.cohort.merging import BOOKKEEPING
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort import acuity, wide_tables
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.joining import BOOKKEEPING
 from oct_pipeline.columns import OCT270
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import Operation, StudyConfig
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 
 _OPERATIONS: dict[Operation, Callable[[np.ndarray], np.ndarray]] = {
     "mean": lambda columns: columns.mean(axis=0),
@@ -37,10 +37,12 @@ def renamed(table: ClinicTable, config: StudyConfig, *, strict: bool) -> ClinicT
 
 
 def lengthened(table: ClinicTable, config: StudyConfig) -> ClinicTable:
-    table = reshaping.by_eye(table) if "eyes" in config.wide else table
+    table = wide_tables.by_eye(table) if "eyes" in config.wide else table
     time = getattr(config, "time", None)
-    if "visits" in config.wide or (time and not table.find(config.target) and reshaping.is_wide(table, config.target)):
-        table = reshaping.by_visit(table, time)
+    if "visits" in config.wide or (
+        time and not table.find(config.target) and wide_tables.is_wide(table, config.target)
+    ):
+        table = wide_tables.by_visit(table, time)
         if times := getattr(config, "visit_times", ()):
             visits = table.cells[time].rank(method="dense").astype(int)
             if visits.max() != len(times):

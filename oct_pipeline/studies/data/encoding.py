@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.cohort import acuity
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import StudyConfig
 from oct_pipeline.studies.data.derived import scale_of

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies import saved
 from oct_pipeline.studies.config import ForecastConfig

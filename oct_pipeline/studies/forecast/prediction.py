@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oct_pipeline.cohort.merging import PICTURE_COLUMN
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.joining import PICTURE_COLUMN
 from oct_pipeline.errors import InputError
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Picture, Section

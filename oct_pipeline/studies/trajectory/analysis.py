@@ -5,12 +5,13 @@ import time
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.keys import read_eyes
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.key_columns import read_eyes
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset, build_dataset
 from oct_pipeline.studies.data.derived import read_numbers, with_derived
+from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.findings import Findings
 from oct_pipeline.studies.scaling import Standardizer
 from oct_pipeline.studies.trajectory import report, subsets, validation
@@ -19,7 +20,6 @@ from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.mixed import Sums, check_design
 from oct_pipeline.studies.trajectory.prediction import bounds_of, sides
 from oct_pipeline.studies.trajectory.ranking import rank
-from oct_pipeline.studies.trajectory.visits import with_baselines, with_time
 from oct_pipeline.studies.work import Work
 
 MAX_COLUMNS = 200

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.keys import read_eyes
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.key_columns import read_eyes
 from oct_pipeline.errors import InputError
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies.config import StudyConfig, TrajectoryConfig
 from oct_pipeline.studies.data.derived import read_numbers
 from oct_pipeline.studies.data.encoding import by_predictor, owners
+from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.saved import SavedStudy
 from oct_pipeline.studies.trajectory.outlook import Outlook
 from oct_pipeline.studies.trajectory.validation import with_limits
-from oct_pipeline.studies.trajectory.visits import with_baselines, with_time
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 
 _MOST_PANELS = 12
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.grids import HEAD_ROWS, Grid, read_grids
+from oct_pipeline.tables.csv_and_workbooks import HEAD_ROWS, Grid, read_grids
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ import pandas as pd
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import FORMULA_START
+from oct_pipeline.tables.csv_and_workbooks import cell_text
 from oct_pipeline.tables.dates import DateError, DateOrder, parse_dates
-from oct_pipeline.tables.grids import cell_text
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 from oct_pipeline.tables.numbers import EITHER, decimal_marks, parse_number
 from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS
 

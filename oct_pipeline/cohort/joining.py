@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort import matching, scans
+from oct_pipeline.cohort import matching, scan_rows
 from oct_pipeline.cohort.injections import COUNT_COLUMN, count_following
-from oct_pipeline.cohort.tidying import KEYS, Tidy
+from oct_pipeline.cohort.tidy_table import KEYS, Tidy
 from oct_pipeline.errors import InputError
 
 PICTURE_COLUMN = "bscan_picture"
@@ -28,8 +28,8 @@ class Merger:
         self._spellings: dict[str, str] = {}
 
     def scans(self, folder: Path, out: str | Path | None) -> Tidy:
-        features = scans.read_features(folder)
-        rows, reasons = scans.visits(features)
+        features = scan_rows.read_features(folder)
+        rows, reasons = scan_rows.visits(features)
         self._list("scans", features.loc[reasons.index], reasons.to_numpy())
         if rows.empty:
             raise InputError(f"no scan in {folder} can be joined; most often, {reasons.mode()[0]}")

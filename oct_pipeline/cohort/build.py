@@ -7,13 +7,13 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from oct_pipeline.cohort import reshaping
+from oct_pipeline.cohort import wide_tables
 from oct_pipeline.cohort.acuity import Scale
-from oct_pipeline.cohort.keys import PATIENT_NAMES, KeyNames
-from oct_pipeline.cohort.merging import Merger
+from oct_pipeline.cohort.clinic_table import ClinicTable, Conventions
+from oct_pipeline.cohort.joining import Merger
+from oct_pipeline.cohort.key_columns import PATIENT_NAMES, KeyNames
 from oct_pipeline.cohort.reading import TableSource, read_clinic_table
-from oct_pipeline.cohort.table import ClinicTable, Conventions
-from oct_pipeline.cohort.tidying import KEYS, Spelling, tidy
+from oct_pipeline.cohort.tidy_table import KEYS, Spelling, tidy
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import check_table_path, write_table
 from oct_pipeline.tables.dates import DateOrder
@@ -37,7 +37,7 @@ def cohort(
     out: str | Path | None = None,
     tolerance_days: float = TOLERANCE_DAYS,
     count_injections: bool = True,
-    wide: Sequence[reshaping.Wide] = (),
+    wide: Sequence[wide_tables.Wide] = (),
     patient: str | None = None,
     eye: str | None = None,
     date: str | None = None,
@@ -63,7 +63,7 @@ def cohort(
     keys = [patient, *PATIENT_NAMES] if patient else PATIENT_NAMES
     read = [read_clinic_table(source, keys=keys, conventions=conventions) for source in sources]
     # Only the first table is reshaped: a visit log beside it is long already.
-    for kind, reshape in (("eyes", reshaping.by_eye), ("visits", reshaping.by_visit)):
+    for kind, reshape in (("eyes", wide_tables.by_eye), ("visits", wide_tables.by_visit)):
         read[0] = reshape(read[0]) if kind in wide else read[0]
     _check_names(read, spelling)
 
@@ -91,7 +91,7 @@ def _check_call(
 ) -> None:
     if not sources or not tolerance_days >= 0:
         raise InputError("give at least one table, and a tolerance of 0 days or more")
-    for given, known in ((spelling.scales.values(), get_args(Scale)), (wide, get_args(reshaping.Wide))):
+    for given, known in ((spelling.scales.values(), get_args(Scale)), (wide, get_args(wide_tables.Wide))):
         if unknown := set(given) - set(known):
             raise InputError(f'"{min(unknown)}" is not one of {", ".join(known)}')
     if out:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.cohort import acuity
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.injections import read_injections
-from oct_pipeline.cohort.keys import KeyNames, find_key, read_eyes, read_patients
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.key_columns import KeyNames, find_key, read_eyes, read_patients
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 
 KEYS = ("patient", "eye", "date", "day")
 # Injections are weeks apart, so a usual step under this is not in days.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.table import ClinicTable
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
-from oct_pipeline.tables.layout import plain
+from oct_pipeline.tables.headers import plain
 from oct_pipeline.tables.words import BOTH_EYES, EYES
 
 _WHO = ("patient", "subject", "participant", "pat", "pt")
