@@ -24,9 +24,9 @@ from threadpoolctl import threadpool_limits
 from timing import command, main, seconds, tables
 
 from oct_pipeline import TunedClassifier, simulated_table
-from oct_pipeline.studies.classify.estimators import AdaBoost, ForestClassifier
+from oct_pipeline.studies.classify.custom_learners import AdaBoost, ForestClassifier
 from oct_pipeline.studies.classify.learners import LEARNERS
-from oct_pipeline.studies.classify.search import grid
+from oct_pipeline.studies.classify.tuning import grid
 from oct_pipeline.studies.data.folds import patient_folds
 
 EXAMPLES = Path(__file__).parent.parent / "configs/examples"

@@ -25,10 +25,10 @@ from timing import command, main, seconds, tables
 from oct_pipeline import OCT270, NGBoostForecaster, simulated_table
 from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.forecast import counts
-from oct_pipeline.studies.forecast.boosting import DEPTHS, ROUNDS
-from oct_pipeline.studies.forecast.models import LAMBDAS, MOST_COMPONENTS, TRIED_OF_270
-from oct_pipeline.studies.forecast.validation import forecaster, outer_splits
+from oct_pipeline.studies.forecast import distributions
+from oct_pipeline.studies.forecast.cross_validation import forecaster, outer_splits
+from oct_pipeline.studies.forecast.forecasters import LAMBDAS, MOST_COMPONENTS, TRIED_OF_270
+from oct_pipeline.studies.forecast.ngboost_forecaster import DEPTHS, ROUNDS
 
 
 def accuracy(scratch: Path) -> None:
@@ -38,7 +38,7 @@ def accuracy(scratch: Path) -> None:
         x, folds = pd.get_dummies(table, drop_first=True).to_numpy(float), []
         for train, test in patient_folds(patients, 4, seed=1):
             ours = NGBoostForecaster().fit(x[train], y[train], patients[train])
-            lower, upper = counts.interval(ours.predict_pmf(x[test]), 80)
+            lower, upper = distributions.interval(ours.predict_pmf(x[test]), 80)
             forest = RandomForestRegressor(300, min_samples_leaf=10, max_features=1 / 3, random_state=0)
             quantiles = [
                 GradientBoostingRegressor(loss="quantile", alpha=alpha, random_state=0) for alpha in (0.1, 0.9)
@@ -48,7 +48,7 @@ def accuracy(scratch: Path) -> None:
                 for model in (forest, *quantiles)
             )
             errors = [np.abs(predicted - y[test]) for predicted in (ours.predict(x[test]), mean)]
-            scores = [counts.interval_score(*each, y[test], 80) for each in ((lower, upper), ends)]
+            scores = [distributions.interval_score(*each, y[test], 80) for each in ((lower, upper), ends)]
             folds.append(np.mean([*errors, (lower <= y[test]) & (y[test] <= upper), *scores], axis=1))
         mae, forest_mae, coverage, score, boosting_score = np.mean(folds, axis=0)
         print(

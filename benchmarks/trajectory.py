@@ -18,7 +18,7 @@ from timing import command, main, seconds, tables
 
 from oct_pipeline import MixedModel
 from oct_pipeline.studies.trajectory.imputation import Imputer
-from oct_pipeline.studies.trajectory.mixed import Sums, fit
+from oct_pipeline.studies.trajectory.mixed_model import Sums, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
 from oct_pipeline.studies.trajectory.subsets import Search
 

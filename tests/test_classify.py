@@ -27,15 +27,15 @@ from oct_pipeline import (
     simulated_table,
     study,
 )
-from oct_pipeline.studies.classify import regression, shapley
+from oct_pipeline.studies.classify import odds_ratios, shapley
 from oct_pipeline.studies.classify.calibration import decision_weights
-from oct_pipeline.studies.classify.comparisons import against_human
-from oct_pipeline.studies.classify.estimators import AdaBoost, scores
-from oct_pipeline.studies.classify.imputing import ForestImputer
+from oct_pipeline.studies.classify.custom_learners import AdaBoost, scores
+from oct_pipeline.studies.classify.forest_imputer import ForestImputer
+from oct_pipeline.studies.classify.human_comparison import against_human
 from oct_pipeline.studies.classify.learners import LEARNERS
 from oct_pipeline.studies.classify.metrics import call_metrics, macro_auc
 from oct_pipeline.studies.classify.screening import screen
-from oct_pipeline.studies.classify.search import oversampled
+from oct_pipeline.studies.classify.tuning import oversampled
 
 CONFIG = {
     "kind": "classify",
@@ -93,7 +93,7 @@ def test_the_threshold_has_the_best_youden_index():
 def test_the_coefficient_table_is_statsmodels():
     table = people()
     x, y, groups = table.filter(like="x").to_numpy() * [1, 30, 0.1] + 7, table["y"].to_numpy(), np.arange(200) // 2
-    ours = regression.coefficient_table(np.c_[x, x[:, 0] - x[:, 1]], y, groups, list("abcd"))
+    ours = odds_ratios.coefficient_table(np.c_[x, x[:, 0] - x[:, 1]], y, groups, list("abcd"))
     model = sm.Logit(y, sm.add_constant(x))
     plain, robust = model.fit(disp=False), model.fit(disp=False, cov_type="cluster", cov_kwds={"groups": groups})
     expected = np.c_[plain.params, plain.bse, plain.pvalues, robust.bse]
@@ -103,7 +103,7 @@ def test_the_coefficient_table_is_statsmodels():
 def test_separated_classes_get_firths_estimates():
     # For a 2 x 2 table, Firth's method adds a half to each cell.
     x, y = np.repeat([0.0, 0, 1], [6, 4, 9]), np.repeat([0, 1, 1], [6, 4, 9])
-    table = regression.coefficient_table(x[:, None], y, np.arange(19), ["x"])
+    table = odds_ratios.coefficient_table(x[:, None], y, np.arange(19), ["x"])
     assert set(table["method"]) == {"Firth"}
     assert table["estimate"].tolist() == pytest.approx(np.log([4.5 / 6.5, 9.5 * 6.5 / (0.5 * 4.5)]), abs=1e-4)
 

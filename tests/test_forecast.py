@@ -13,13 +13,13 @@ from sklearn.tree import DecisionTreeRegressor
 from statsmodels.formula.api import mixedlm
 
 from oct_pipeline import OCT270, InputError, LassoForecaster, NGBoostForecaster, PCRForecaster, simulated_table, study
-from oct_pipeline.studies import trees
 from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.forecast import counts
+from oct_pipeline.studies.estimators import trees
+from oct_pipeline.studies.forecast import distributions
 from oct_pipeline.studies.forecast.agreement import nested_fit
-from oct_pipeline.studies.forecast.models import LAMBDAS
-from oct_pipeline.studies.forecast.validation import outer_splits
+from oct_pipeline.studies.forecast.cross_validation import outer_splits
+from oct_pipeline.studies.forecast.forecasters import LAMBDAS
 
 QUICK = {"preset": "injection-forecast", "repeats": 1, "folds": 3, "inner_folds": 2}
 
@@ -61,7 +61,7 @@ def test_a_path_chooses_and_predicts_as_a_plain_grid_search(model, steps, grid):
     assert ours.predict_pmf(x) @ ours.family_.support == pytest.approx(ours.predict(x), abs=1e-5)
 
 
-@pytest.mark.parametrize("family", [counts.NegativeBinomial, counts.Tilted])
+@pytest.mark.parametrize("family", [distributions.NegativeBinomial, distributions.Tilted])
 def test_the_gradient_is_that_of_the_log_score(family):
     y = np.array([0, 2, 3, 3, 7, 11.0])
     family, parameters = family(y), np.random.default_rng(0).normal(0.5, 0.5, (6, 2))
@@ -74,12 +74,15 @@ def test_the_gradient_is_that_of_the_log_score(family):
 
 
 def test_the_negative_binomial_and_its_scores_are_scipys():
-    theirs, pmf = stats.nbinom(4, 4 / 9), counts.NegativeBinomial(np.array([0, 60])).pmf(np.log([[5.0, 4.0]]))
+    theirs, pmf = (
+        stats.nbinom(4, 4 / 9),
+        distributions.NegativeBinomial(np.array([0, 60])).pmf(np.log([[5.0, 4.0]])),
+    )
     assert pmf[0, :30] == pytest.approx(theirs.pmf(range(30)))
-    assert np.ravel(counts.interval(pmf, 80)).tolist() == list(theirs.interval(0.8))
+    assert np.ravel(distributions.interval(pmf, 80)).tolist() == list(theirs.interval(0.8))
     values, shares = np.arange(200), theirs.pmf(range(200))
     energy = shares @ np.abs(values - 7) - shares @ np.abs(values[:, None] - values) @ shares / 2
-    assert counts.ranked_probability_score(pmf, np.array([7]))[0] == pytest.approx(energy)
+    assert distributions.ranked_probability_score(pmf, np.array([7]))[0] == pytest.approx(energy)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,7 @@ def test_ngboost_is_calibrated_for_counts_less_and_more_spread_than_poisson(draw
     y = draw(rng, 0.5 + 0.4 * x[:, 0])
     model = NGBoostForecaster(inner_folds=2).fit(x[:1000], y[:1000])
     pmf = model.predict_pmf(x[1000:])
-    below, through = counts.cumulative(pmf, y[1000:] - 1), counts.cumulative(pmf, y[1000:])
+    below, through = distributions.cumulative(pmf, y[1000:] - 1), distributions.cumulative(pmf, y[1000:])
     assert stats.kstest(below + rng.random(3000) * (through - below), "uniform").statistic < 0.05
     shares = model.shap_values(x[:50])
     assert np.ptp(model.predict(x[:50]) - shares.sum(axis=1)) < 1e-5

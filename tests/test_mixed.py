@@ -9,7 +9,7 @@ from visits import TRUTH, simulated_visits
 from oct_pipeline import InputError, MixedModel, study
 from oct_pipeline.studies.trajectory import influence
 from oct_pipeline.studies.trajectory.imputation import Imputer, Normal
-from oct_pipeline.studies.trajectory.mixed import Sums, fit
+from oct_pipeline.studies.trajectory.mixed_model import Sums, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
 from oct_pipeline.studies.trajectory.subsets import Search, Subsets
 

@@ -4,9 +4,9 @@ import pytest
 from visits import CONFIG, TRUTH, simulated_visits
 
 from oct_pipeline import InputError, load_study, predict, study
-from oct_pipeline.studies.trajectory.course import Course
 from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.subsets import band, by_rule
+from oct_pipeline.studies.trajectory.visit_data import VisitData
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +36,9 @@ def test_the_three_kinds_of_error_are_told_apart(done):
 
 def test_a_prediction_is_the_normal_distribution_given_earlier_visits_alone(done):
     new = simulated_visits(5, 1).iloc[::-1]
-    outlook = load_study(done.out).models["mixed"][""]
-    z, fixed = np.c_[np.ones(5), new["time"]], outlook.beta[0] + new[list(TRUTH)].to_numpy() @ outlook.beta[1:4]
-    covariance = z @ outlook.random @ z.T + outlook.residual * np.eye(5)
+    trajectory = load_study(done.out).models["mixed"][""]
+    z, fixed = np.c_[np.ones(5), new["time"]], trajectory.beta[0] + new[list(TRUTH)].to_numpy() @ trajectory.beta[1:4]
+    covariance = z @ trajectory.random @ z.T + trajectory.residual * np.eye(5)
     expected = fixed[0] + covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], (new["y"] - fixed)[1:])
     found = predict(done.out, new)
     assert found["mean"][[0, 4]].tolist() == pytest.approx([expected, fixed[4]])
@@ -57,7 +57,7 @@ def test_identical_copies_stack_to_the_single_fit():
     table = simulated_visits(0)
     x, bits = table[list(TRUTH)].to_numpy(), np.array([1, 2, 4])
     imputer = Imputer(np.arange(3), np.zeros(3, bool), np.zeros((2, 3)), True)
-    course = Course(x, *(table[name].to_numpy() for name in ("y", "time", "who")), bits, imputer, 5, "bic", 0)
+    course = VisitData(x, *(table[name].to_numpy() for name in ("y", "time", "who")), bits, imputer, 5, "bic", 0)
     single, stacked = (course.search([x] * count).fit_range(0, 8) for count in (1, 5))
     assert stacked["loglik"] == pytest.approx(single["loglik"], abs=1e-5)
     assert stacked["moments"] == pytest.approx(single["moments"], rel=1e-3)

@@ -14,34 +14,15 @@ from typing import Any
 import numpy as np
 
 from oct_pipeline.errors import InputError
+from oct_pipeline.studies import stored_names
 from oct_pipeline.studies.config import KINDS, StudyConfig
 from oct_pipeline.studies.data.encoding import Predictor
 from oct_pipeline.studies.data.training_range import TrainingRange
 
-MODEL_FILE, FORMAT_VERSION = "model.skops", 1
-# These names are part of the stored format.
-_OWN_TYPES = (
-    "classify.calibration.Calibration",
-    "classify.classifier.Classifier",
-    "classify.classifier.Preparation",
-    "classify.estimators.AdaBoost",
-    "classify.estimators.Bagged",
-    "classify.estimators.ForestClassifier",
-    "classify.estimators.TabPFN",
-    "classify.imputing.ForestImputer",
-    "forecast.boosting.NGBoostForecaster",
-    "forecast.counts.NegativeBinomial",
-    "forecast.counts.Tilted",
-    "forecast.models.ForestForecaster",
-    "forecast.models.LassoForecaster",
-    "forecast.models.PCRForecaster",
-    "scaling.Standardizer",
-    "trajectory.imputation.Normal",
-    "trajectory.outlook.Outlook",
-    "trees.Trees",
-)
+MODEL_FILE = "model.skops"
+FORMAT_VERSION = 2
 _TRUSTED = {
-    *(f"oct_pipeline.studies.{name}" for name in _OWN_TYPES),
+    *stored_names.own_types(),
     "collections.OrderedDict",
     "collections.defaultdict",
     "lightgbm.basic.Booster",
@@ -106,7 +87,7 @@ def saved_bytes(saved: SavedStudy) -> bytes:
         "method": saved.method,
         "simulated": saved.simulated,
     }
-    return dumps({"about": json.dumps(about), "models": saved.models})
+    return stored_names.with_stable_names(_skops().dumps({"about": json.dumps(about), "models": saved.models}))
 
 
 def load_study(folder: str | Path) -> SavedStudy:
@@ -115,7 +96,7 @@ def load_study(folder: str | Path) -> SavedStudy:
     if not path.is_file():
         raise InputError(f"{folder} is not the folder of a finished study: it has no {MODEL_FILE}")
     try:
-        content = loads(path.read_bytes())
+        content = loads(stored_names.with_class_paths(path.read_bytes()))
         about = json.loads(content["about"])
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, AttributeError, ImportError) as error:
         raise InputError(f"{path} is damaged, or is not a model of this release: {str(error)[:300]}") from error

@@ -10,13 +10,13 @@ import pandas as pd
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies import saved
-from oct_pipeline.studies.classify import comparisons, report, targets, validation
-from oct_pipeline.studies.classify.descriptions import describe
-from oct_pipeline.studies.classify.estimators import TabPFN
+from oct_pipeline.studies.classify import cross_validation, human_comparison, report, targets
+from oct_pipeline.studies.classify.cross_validation import BASELINE, Problem, on_split
+from oct_pipeline.studies.classify.custom_learners import TabPFN
 from oct_pipeline.studies.classify.explanation import explain
 from oct_pipeline.studies.classify.learners import LEARNERS
-from oct_pipeline.studies.classify.procedure import SELECTED
-from oct_pipeline.studies.classify.validation import BASELINE, Problem, on_split
+from oct_pipeline.studies.classify.model_selection import SELECTED
+from oct_pipeline.studies.classify.simple_model_reports import describe
 from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import patient_folds, patient_split
@@ -32,7 +32,7 @@ def dataset(table: ClinicTable, config: ClassifyConfig) -> Dataset:
         TabPFN.library()
     data = targets.dataset(table, config)
     for column in config.human:
-        comparisons.human_calls(data, column, targets.classes_of(data, config, config.cuts))
+        human_comparison.human_calls(data, column, targets.classes_of(data, config, config.cuts))
     return data
 
 
@@ -76,23 +76,25 @@ def _study(data: Dataset, config: ClassifyConfig, work: Work) -> Findings:
     for model in models.values():
         model.classes = classes.names
     names, chosen = [*models, BASELINE], next(iter(models))
-    metrics = validation.metric_table(problem, folds, final, names, config.seed)
+    metrics = cross_validation.metric_table(problem, folds, final, names, config.seed)
     if len(classes.names) == 2:
         metrics["threshold"] = metrics["model"].map(
             {name: model.calibration.weights[0] for name, model in models.items()}
         )
     metrics["setting"] = metrics["model"].map({name: model.setting for name, model in models.items()})
-    tables = {"metrics.csv": metrics, "predictions.csv": validation.prediction_table(data, classes, folds, names)}
+    tables = {"metrics.csv": metrics, "predictions.csv": cross_validation.prediction_table(data, classes, folds, names)}
     if len(test):
-        tables["test_predictions.csv"] = validation.prediction_table(data, classes, [final], names).drop(columns="fold")
+        tables["test_predictions.csv"] = cross_validation.prediction_table(data, classes, [final], names).drop(
+            columns="fold"
+        )
         held = np.isin(np.arange(len(y)), test).astype(int)
-        tables["characteristics_by_split.csv"] = comparisons.characteristics(data, held, ["training", "test"])
-    tables["characteristics_by_class.csv"] = comparisons.characteristics(
+        tables["characteristics_by_split.csv"] = human_comparison.characteristics(data, held, ["training", "test"])
+    tables["characteristics_by_class.csv"] = human_comparison.characteristics(
         data, y, [f"class {text}" for text in classes.meanings]
     )
     if repeated:
         scores = [
-            validation.split_metrics(problem, [found], SELECTED) | {"setting": str(found["setting"])}
+            cross_validation.split_metrics(problem, [found], SELECTED) | {"setting": str(found["setting"])}
             for found in repeats
         ]
         tables["repeats.csv"] = pd.DataFrame(scores, range(1, len(scores) + 1)).reset_index(names="split")
@@ -128,11 +130,11 @@ def _study(data: Dataset, config: ClassifyConfig, work: Work) -> Findings:
 def _human(
     data: Dataset, classes: targets.Classes, config: ClassifyConfig, splits: list[Arrays], model: str
 ) -> pd.DataFrame:
-    rows, calls = validation.gathered(splits, "rows"), validation.gathered(splits, f"calls_{model}")
+    rows, calls = cross_validation.gathered(splits, "rows"), cross_validation.gathered(splits, f"calls_{model}")
     found = {
-        column: comparisons.against_human(classes.codes[rows], calls, called, len(classes.names))
+        column: human_comparison.against_human(classes.codes[rows], calls, called, len(classes.names))
         for column in config.human
-        if ((called := comparisons.human_calls(data, column, classes)[rows]) >= 0).any()
+        if ((called := human_comparison.human_calls(data, column, classes)[rows]) >= 0).any()
     }
     return pd.concat(found, names=["column"]).reset_index("column") if found else pd.DataFrame({"column": config.human})
 

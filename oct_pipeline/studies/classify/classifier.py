@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oct_pipeline.studies.classify.calibration import Calibration
-from oct_pipeline.studies.classify.estimators import scores
+from oct_pipeline.studies.classify.custom_learners import scores
 from oct_pipeline.studies.classify.metrics import log_odds
 from oct_pipeline.studies.classify.shapley import shapley_values
 

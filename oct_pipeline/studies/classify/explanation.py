@@ -8,9 +8,9 @@ import pandas as pd
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Table, with_intervals
 from oct_pipeline.studies.classify.classifier import Classifier
-from oct_pipeline.studies.classify.dependence import Dependence, partial_dependence
+from oct_pipeline.studies.classify.cross_validation import gathered
 from oct_pipeline.studies.classify.targets import Classes
-from oct_pipeline.studies.classify.validation import gathered
+from oct_pipeline.studies.classify.turning_points import Dependence, partial_dependence
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.work import Arrays
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import ensemble, kernel_approximation, linear_model, naive_bayes, neural_network, pipeline, svm, tree
 
-from oct_pipeline.studies.classify.estimators import AdaBoost, ForestClassifier, TabPFN, by_class, scores
+from oct_pipeline.studies.classify.custom_learners import AdaBoost, ForestClassifier, TabPFN, by_class, scores
 
 Settings = dict[str, float]
 Shape = tuple[int, ...]

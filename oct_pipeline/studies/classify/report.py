@@ -9,9 +9,9 @@ from sklearn.metrics import roc_curve
 
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Picture, Section, Table, with_intervals
+from oct_pipeline.studies.classify.cross_validation import BASELINE, gathered
 from oct_pipeline.studies.classify.metrics import CALL_METRICS, net_benefit
 from oct_pipeline.studies.classify.targets import Classes
-from oct_pipeline.studies.classify.validation import BASELINE, gathered
 from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.work import Arrays
 

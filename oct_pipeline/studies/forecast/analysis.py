@@ -13,9 +13,9 @@ from oct_pipeline.studies.data.dataset import Dataset, build_dataset
 from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.data.encoding import by_predictor
 from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.forecast import report, validation
-from oct_pipeline.studies.forecast.boosting import NGBoostForecaster
-from oct_pipeline.studies.forecast.models import Forecaster, check_counts
+from oct_pipeline.studies.forecast import cross_validation, report
+from oct_pipeline.studies.forecast.forecasters import Forecaster, check_counts
+from oct_pipeline.studies.forecast.ngboost_forecaster import NGBoostForecaster
 from oct_pipeline.studies.work import Arrays, Work
 
 _MOST_EXPLAINED, MOST_LEFT_OUT_IN_TURN = 1000, 500
@@ -35,21 +35,21 @@ def dataset(table: ClinicTable, config: ForecastConfig) -> Dataset:
 
 
 def analyse(data: Dataset, config: ForecastConfig, work: Work) -> Findings:
-    tasks = validation.fold_tasks(data, config)
+    tasks = cross_validation.fold_tasks(data, config)
     finals = [
-        partial(_fitted, validation.forecaster(name, config, seed=config.seed), data.x, data.y, data.groups)
+        partial(_fitted, cross_validation.forecaster(name, config, seed=config.seed), data.x, data.y, data.groups)
         for name in config.models
     ]
     results = work.run("Fitting", [*finals, *tasks.values()])
     fitted: dict[str, Arrays] = dict(zip(config.models, results, strict=False))
     folds = dict(zip(tasks, results[len(finals) :], strict=True))
 
-    predictions = validation.prediction_table(data, config, folds)
-    metrics = validation.metric_table(data, config, predictions)
+    predictions = cross_validation.prediction_table(data, config, folds)
+    metrics = cross_validation.metric_table(data, config, predictions)
     chosen = metrics["model"][metrics["chosen"]].item()
     models = {name: saved.unpacked(fitted[name]["model"]) for name in sorted(fitted, key=lambda name: name != chosen)}
     metrics["setting"] = metrics["model"].map({name: model.setting_ for name, model in models.items()})
-    by_repeat = validation.importance_by_repeat(data, folds)
+    by_repeat = cross_validation.importance_by_repeat(data, folds)
     means = by_repeat.groupby(level=0).mean().T
     importance = pd.concat([means[chosen].rename("importance"), means[list(config.models)]], axis=1)
     shap = None

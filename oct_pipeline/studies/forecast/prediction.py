@@ -13,10 +13,10 @@ from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Picture, Section
 from oct_pipeline.studies.config import ForecastConfig
 from oct_pipeline.studies.data.encoding import by_predictor, owners
-from oct_pipeline.studies.forecast import counts
-from oct_pipeline.studies.forecast.boosting import NGBoostForecaster
-from oct_pipeline.studies.forecast.models import Forecaster
-from oct_pipeline.studies.forecast.validation import described
+from oct_pipeline.studies.forecast import distributions
+from oct_pipeline.studies.forecast.cross_validation import described
+from oct_pipeline.studies.forecast.forecasters import Forecaster
+from oct_pipeline.studies.forecast.ngboost_forecaster import NGBoostForecaster
 from oct_pipeline.studies.saved import SavedStudy
 
 
@@ -48,7 +48,7 @@ def eye_forecast(
 ) -> Picture:
     """The distribution, beside the eye's central B-scan if the table leads to one."""
     bscan = _bscan(table, row)
-    (lower,), (upper,) = counts.interval(pmf[None], 80)
+    (lower,), (upper,) = distributions.interval(pmf[None], 80)
     with charts.drawing(caption, 1 + (bscan is not None), size=(3.8, 2.4)) as plot:
         if bscan is not None:
             plot.axes[0].imshow(bscan, cmap="gray", vmin=0, vmax=255)

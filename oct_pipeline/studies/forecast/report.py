@@ -7,7 +7,7 @@ from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Picture, Section, Table, with_intervals
 from oct_pipeline.studies.config import ForecastConfig
 from oct_pipeline.studies.data.dataset import Dataset
-from oct_pipeline.studies.forecast.counts import LEVELS
+from oct_pipeline.studies.forecast.distributions import LEVELS
 from oct_pipeline.studies.forecast.prediction import eye_forecast
 
 _UNITS = {

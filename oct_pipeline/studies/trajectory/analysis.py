@@ -12,14 +12,14 @@ from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset, build_dataset
 from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.data.visits import with_baselines, with_time
+from oct_pipeline.studies.estimators.standardizer import Standardizer
 from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.scaling import Standardizer
-from oct_pipeline.studies.trajectory import report, subsets, validation
-from oct_pipeline.studies.trajectory.course import Course
+from oct_pipeline.studies.trajectory import cross_validation, report, subsets
 from oct_pipeline.studies.trajectory.imputation import Imputer
-from oct_pipeline.studies.trajectory.mixed import Sums, check_design
+from oct_pipeline.studies.trajectory.mixed_model import Sums, check_design
 from oct_pipeline.studies.trajectory.prediction import bounds_of, sides
-from oct_pipeline.studies.trajectory.ranking import rank
+from oct_pipeline.studies.trajectory.predictor_ranking import rank
+from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Work
 
 MAX_COLUMNS = 200
@@ -77,24 +77,24 @@ def analyse(data: Dataset, config: TrajectoryConfig, work: Work) -> Findings:
     importance = tables["importance"].sort_values("importance", ascending=False, kind="stable", ignore_index=True)
     importance.insert(2, "w_minus", 1 - importance["importance"])
     importance.insert(3, "band", importance["importance"].map(subsets.band))
-    errors = validation.error_table(tables["predictions"], seed=config.seed)
-    tables = {"metrics": validation.metric_table(errors), **tables, "importance": importance, "errors": errors}
+    errors = cross_validation.error_table(tables["predictions"], seed=config.seed)
+    tables = {"metrics": cross_validation.metric_table(errors), **tables, "importance": importance, "errors": errors}
     return Findings(
         data,
         {name + (".parquet" if name == "subsets" else ".csv"): table for name, table in tables.items()},
-        {validation.MODEL: {eye: each.outlook for eye, each in rankings.items()}},
+        {cross_validation.MODEL: {eye: each.trajectory for eye, each in rankings.items()}},
         report.summary(tables, config),
         report.sections(tables, config),
-        report.methods(tables, config, exhaustive=all(map(validation.is_exhaustive, courses.values()))),
+        report.methods(tables, config, exhaustive=all(map(cross_validation.is_exhaustive, courses.values()))),
         report.departures(config, imputed=bool(np.isnan(data.x).any())),
     )
 
 
-def _course(data: Dataset, config: TrajectoryConfig) -> Course:
+def _course(data: Dataset, config: TrajectoryConfig) -> VisitData:
     limits = {data.table.find(name): ends for name, ends in config.bounds.items()}
     bounds = np.array([limits.get(name, (-np.inf, np.inf)) for name in data.names], float)[data.owner].T
     nominal = (np.isin(data.x, (0, 1)) | np.isnan(data.x)).all(axis=0)
-    return Course(
+    return VisitData(
         data.x,
         data.y,
         data.table.numbers(data.table.require(config.time)),

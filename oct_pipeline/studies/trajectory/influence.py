@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.studies.trajectory.mixed import Fit, Sums, fit
+from oct_pipeline.studies.trajectory.mixed_model import Fit, Sums, fit
 from oct_pipeline.studies.trajectory.pooling import pooled, pooled_fits, total_covariance
 from oct_pipeline.studies.work import Arrays, Task
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oct_pipeline.studies.trajectory.mixed import Fit
+from oct_pipeline.studies.trajectory.mixed_model import Fit
 
 
 def pooled(betas: np.ndarray, variances: np.ndarray, df: float) -> dict[str, np.ndarray]:

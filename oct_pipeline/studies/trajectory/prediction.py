@@ -13,8 +13,8 @@ from oct_pipeline.studies.data.derived import read_numbers
 from oct_pipeline.studies.data.encoding import by_predictor, owners
 from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.saved import SavedStudy
-from oct_pipeline.studies.trajectory.outlook import Outlook
-from oct_pipeline.studies.trajectory.validation import with_limits
+from oct_pipeline.studies.trajectory.cross_validation import with_limits
+from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
 from oct_pipeline.tables.headers import plain
 
 _MOST_PANELS = 12
@@ -41,7 +41,7 @@ def prepared(table: ClinicTable, saved: SavedStudy) -> ClinicTable:
 
 
 def answers(
-    model: dict[str, Outlook], x: np.ndarray, table: ClinicTable, saved: SavedStudy, *, explain: bool
+    model: dict[str, FittedTrajectory], x: np.ndarray, table: ClinicTable, saved: SavedStudy, *, explain: bool
 ) -> pd.DataFrame:
     """A row without a time, or of an eye that has no model, is empty."""
     config = saved.config
@@ -49,13 +49,13 @@ def answers(
     time, side = table.numbers(table.require(config.time)), sides(table, config)
     groups, y = _history(table, config)
     parts = []
-    for eye, outlook in model.items():
+    for eye, trajectory in model.items():
         if len(rows := np.flatnonzero((side == eye) & np.isfinite(time))):
-            found = outlook.predict(x[rows], time[rows], groups[rows], y[rows])
+            found = trajectory.predict(x[rows], time[rows], groups[rows], y[rows])
             columns = with_limits(found["mean"].to_numpy(), found["sd"].to_numpy(), bounds_of(config))
             columns["earlier_visits"] = found["earlier_visits"].to_numpy()
             if explain:
-                shares = (outlook.design(x[rows])[0][:, 1:] - outlook.predictors.centre) * outlook.beta[1:]
+                shares = (trajectory.design(x[rows])[0][:, 1:] - trajectory.predictors.centre) * trajectory.beta[1:]
                 names = [f"shap_{predictor.name}" for predictor in saved.predictors]
                 columns |= dict(zip(names, by_predictor(shares, owners(saved.predictors)).T, strict=True))
             parts.append(pd.DataFrame(columns, rows))
@@ -67,7 +67,7 @@ def answers(
 
 
 def drawn(
-    model: dict[str, Outlook],
+    model: dict[str, FittedTrajectory],
     x: np.ndarray,
     table: ClinicTable,
     saved: SavedStudy,

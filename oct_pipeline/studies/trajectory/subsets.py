@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy.special import softmax
 
 from oct_pipeline.studies.trajectory.likelihood import fit_subsets
-from oct_pipeline.studies.trajectory.mixed import Sums
+from oct_pipeline.studies.trajectory.mixed_model import Sums
 from oct_pipeline.studies.work import Arrays, Task
 
 MAX_PREDICTORS = 22

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.studies.trajectory.imputation import Normal
-from oct_pipeline.studies.trajectory.mixed import Fit, shrinkage
+from oct_pipeline.studies.trajectory.mixed_model import Fit, shrinkage
 from oct_pipeline.studies.trajectory.pooling import total_covariance
 
 
-class Outlook:
+class FittedTrajectory:
     """The `fits` of the imputations, pooled. They were made on the marked `columns` of the matrices `copies`."""
 
     def __init__(self, fits: Sequence[Fit], columns: np.ndarray, copies: Sequence[np.ndarray]) -> None:

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.stats import norm
 
 from oct_pipeline.studies.data.folds import Split, mean_with_interval
-from oct_pipeline.studies.trajectory.course import Course
-from oct_pipeline.studies.trajectory.outlook import Outlook
+from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
 from oct_pipeline.studies.trajectory.subsets import Subsets, by_rule
+from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Arrays
 
 MODEL = "mixed"
@@ -16,11 +16,11 @@ Z_80 = norm.ppf(0.9)
 _MOST_EXHAUSTIVE = 4e6
 
 
-def is_exhaustive(course: Course) -> bool:
+def is_exhaustive(course: VisitData) -> bool:
     return (course.bits.sum() + 1) * (course.groups.max() + 1) * course.copies <= _MOST_EXHAUSTIVE
 
 
-def held_out(course: Course, split: Split, rule: str) -> Arrays:
+def held_out(course: VisitData, split: Split, rule: str) -> Arrays:
     """Impute, select and fit on the training patients alone, and predict the others."""
     train, test = course.part(split[0]), course.part(split[1])
     copies = [train.completed(number) for number in range(train.copies)]
@@ -30,9 +30,9 @@ def held_out(course: Course, split: Split, rule: str) -> Arrays:
     else:
         bests = [search.stepwise() for search in searches]
     mask = by_rule(bests, rule)
-    outlook = Outlook(train.fits(copies, mask, reml=True), train.columns(mask), copies)
-    unseen = outlook.predict(test.x, test.time, test.groups, np.full(len(test.y), np.nan))
-    later = outlook.predict(test.x, test.time, test.groups, test.y)
+    trajectory = FittedTrajectory(train.fits(copies, mask, reml=True), train.columns(mask), copies)
+    unseen = trajectory.predict(test.x, test.time, test.groups, np.full(len(test.y), np.nan))
+    later = trajectory.predict(test.x, test.time, test.groups, test.y)
     at_each = pd.Series(test.y).groupby([test.groups, test.time])
     return {
         "rows": split[1],

@@ -10,10 +10,10 @@ from sklearn.linear_model import lars_path
 from sklearn.utils.validation import validate_data
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies import trees
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.forecast.counts import Tilted
-from oct_pipeline.studies.scaling import Standardizer
+from oct_pipeline.studies.estimators import trees
+from oct_pipeline.studies.estimators.standardizer import Standardizer
+from oct_pipeline.studies.forecast.distributions import Tilted
 
 MAX_COUNT = 500
 LAMBDAS = np.linspace(1.5, 1e-4, 100)

@@ -16,13 +16,13 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.studies.classify import shapley
 from oct_pipeline.studies.classify.calibration import Calibration
 from oct_pipeline.studies.classify.classifier import Classifier, Preparation
-from oct_pipeline.studies.classify.estimators import Bagged, scores
-from oct_pipeline.studies.classify.imputing import ForestImputer
+from oct_pipeline.studies.classify.custom_learners import Bagged, scores
+from oct_pipeline.studies.classify.forest_imputer import ForestImputer
 from oct_pipeline.studies.classify.learners import LEARNERS, Learner
 from oct_pipeline.studies.classify.screening import screen
-from oct_pipeline.studies.classify.search import Z_LIMIT, Folds, Trial, Tuner, oversampled
+from oct_pipeline.studies.classify.tuning import Z_LIMIT, Folds, Trial, Tuner, oversampled
 from oct_pipeline.studies.config import SIMPLE_LEARNERS, ClassifyConfig
-from oct_pipeline.studies.scaling import Standardizer
+from oct_pipeline.studies.estimators.standardizer import Standardizer
 
 SELECTED = "selected"
 _ROWS_FOR_RANKING, _BACKGROUND_FOR_RANKING = 200, 4

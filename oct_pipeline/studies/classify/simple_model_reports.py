@@ -10,7 +10,7 @@ from sklearn.tree import export_text, plot_tree
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Listing, Table
 from oct_pipeline.studies.classify.classifier import Classifier
-from oct_pipeline.studies.classify.regression import coefficient_table
+from oct_pipeline.studies.classify.odds_ratios import coefficient_table
 from oct_pipeline.studies.classify.targets import Classes
 from oct_pipeline.studies.data.dataset import Dataset
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.trajectory import influence, likelihood, subsets, validation
-from oct_pipeline.studies.trajectory.course import Course
-from oct_pipeline.studies.trajectory.mixed import Fit, fit
-from oct_pipeline.studies.trajectory.outlook import Outlook
+from oct_pipeline.studies.trajectory import cross_validation, influence, likelihood, subsets
+from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
+from oct_pipeline.studies.trajectory.mixed_model import Fit, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
+from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Arrays, Work
 
 INTERCEPT = "(Intercept)"
@@ -27,12 +27,14 @@ class Ranking:
     """`tables` are named as their files are, without the ending."""
 
     tables: dict[str, pd.DataFrame]
-    outlook: Outlook
+    trajectory: FittedTrajectory
 
 
-def rank(data: Dataset, course: Course, config: TrajectoryConfig, bounds: tuple[float, float], work: Work) -> Ranking:
+def rank(
+    data: Dataset, course: VisitData, config: TrajectoryConfig, bounds: tuple[float, float], work: Work
+) -> Ranking:
     splits = patient_folds(course.groups, config.folds, seed=config.seed)
-    tasks = [partial(validation.held_out, course, split, config.rule) for split in splits]
+    tasks = [partial(cross_validation.held_out, course, split, config.rule) for split in splits]
     found = work.run("Folds", tasks + [partial(_completed, course, number) for number in range(course.copies)])
     folds, copies = found[: len(splits)], [each["x"] for each in found[len(splits) :]]
 
@@ -61,10 +63,10 @@ def rank(data: Dataset, course: Course, config: TrajectoryConfig, bounds: tuple[
         "predictions": _predictions(data, course, folds, fits, own, bounds),
         "subsets": _subset_table(data, each),
     }
-    return Ranking(tables, Outlook(fits, columns, copies))
+    return Ranking(tables, FittedTrajectory(fits, columns, copies))
 
 
-def _completed(course: Course, number: int) -> Arrays:
+def _completed(course: VisitData, number: int) -> Arrays:
     return {"x": course.completed(number)}
 
 
@@ -98,7 +100,7 @@ def _selection(data: Dataset, each: list[subsets.Subsets], stacked: list[subsets
 
 
 def _models(
-    data: Dataset, course: Course, copies: list[np.ndarray], chosen: int, stacked: list[subsets.Subsets]
+    data: Dataset, course: VisitData, copies: list[np.ndarray], chosen: int, stacked: list[subsets.Subsets]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The coefficients and the summaries of the chosen and the full model, by REML and ML, and of the stack's best."""
     coefficients, summaries = [], []
@@ -151,7 +153,7 @@ def _models(
     return pd.concat(coefficients), pd.DataFrame(summaries)
 
 
-def _averaged(data: Dataset, course: Course, each: list[subsets.Subsets]) -> pd.DataFrame:
+def _averaged(data: Dataset, course: VisitData, each: list[subsets.Subsets]) -> pd.DataFrame:
     """Model-averaged coefficients, with 0 for a subset that lacks the term, and over the subsets that have it."""
     means, variances, weights = np.swapaxes([one.averaged() for one in each], 0, 1)
     estimates = pooled(means, variances, patients_df(course.x, course.groups))
@@ -163,7 +165,7 @@ def _averaged(data: Dataset, course: Course, each: list[subsets.Subsets]) -> pd.
 
 def _predictions(
     data: Dataset,
-    course: Course,
+    course: VisitData,
     folds: list[Arrays],
     fits: list[Fit],
     own: list[np.ndarray],
@@ -178,8 +180,8 @@ def _predictions(
         time=course.time,
         fold=held["fold"].to_numpy(),
         observed=course.y,
-        **validation.with_limits(held["mean"].to_numpy(), held["sd"].to_numpy(), bounds),
-        **validation.with_limits(held["later_mean"].to_numpy(), held["later_sd"].to_numpy(), bounds, "later_"),
+        **cross_validation.with_limits(held["mean"].to_numpy(), held["sd"].to_numpy(), bounds),
+        **cross_validation.with_limits(held["later_mean"].to_numpy(), held["later_sd"].to_numpy(), bounds, "later_"),
         baseline=held["baseline"].to_numpy(),
         later_baseline=held["later_baseline"].to_numpy(),
         fitted=np.mean(fitted, axis=0),

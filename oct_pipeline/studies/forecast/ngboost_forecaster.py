@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oct_pipeline.studies.forecast.counts import NegativeBinomial, Tilted, ranked_probability_score
-from oct_pipeline.studies.forecast.models import Forecaster
+from oct_pipeline.studies.forecast.distributions import NegativeBinomial, Tilted, ranked_probability_score
+from oct_pipeline.studies.forecast.forecasters import Forecaster
 
 DEPTHS, ROUNDS = (1, 3), (10, 20, 35, 50, 75, 100, 150, 200)
 # Trees that fit their rows too closely make a forecast too narrow. A power under 1 widens the tilted one again.
@@ -51,7 +51,7 @@ class NGBoostForecaster(Forecaster):
     def _trial(
         self, x: np.ndarray, y: np.ndarray, groups: np.ndarray, new: np.ndarray, truth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        from oct_pipeline.studies.forecast.natural import boost
+        from oct_pipeline.studies.forecast.ngboost_fit import boost
 
         means, losses = [], []
         for name, depth in self._shapes():
@@ -64,7 +64,7 @@ class NGBoostForecaster(Forecaster):
         return np.array(means), np.array(losses)
 
     def _fit_candidate(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray, candidate: int) -> None:
-        from oct_pipeline.studies.forecast.natural import boost
+        from oct_pipeline.studies.forecast.ngboost_fit import boost
 
         candidates = [(*shape, k, power) for shape in self._shapes() for k in ROUNDS for power in _POWERS[shape[0]]]
         name, depth, rounds, self.power_ = candidates[candidate]

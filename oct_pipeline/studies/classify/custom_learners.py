@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from oct_pipeline.errors import InputError, MissingExtraError
-from oct_pipeline.studies import trees
+from oct_pipeline.studies.estimators import trees
 
 
 def scores(estimator: Any, z: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import validate_data
 
 from oct_pipeline.presets import validated
-from oct_pipeline.studies.classify.procedure import SELECTED, develop
+from oct_pipeline.studies.classify.model_selection import SELECTED, develop
 from oct_pipeline.studies.config import ClassifyConfig
 
 

@@ -9,8 +9,8 @@ from ngboost import NGBoost
 from ngboost.distns.distn import RegressionDistn
 from ngboost.scores import LogScore
 
-from oct_pipeline.studies import trees
-from oct_pipeline.studies.forecast.counts import NegativeBinomial, Tilted
+from oct_pipeline.studies.estimators import trees
+from oct_pipeline.studies.forecast.distributions import NegativeBinomial, Tilted
 
 LEARNING_RATE, ROW_SHARE = 0.03, 0.5
 # One odd row in a small leaf can ask for an enormous step.

@@ -10,10 +10,10 @@ from oct_pipeline.studies.config import ForecastConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.encoding import by_predictor
 from oct_pipeline.studies.data.folds import Split, auc_statistic, mean_with_interval, patient_folds
-from oct_pipeline.studies.forecast import counts
+from oct_pipeline.studies.forecast import distributions
 from oct_pipeline.studies.forecast.agreement import limits_of_agreement, marginal_r2
-from oct_pipeline.studies.forecast.boosting import NGBoostForecaster
-from oct_pipeline.studies.forecast.models import Forecaster, ForestForecaster, LassoForecaster, PCRForecaster
+from oct_pipeline.studies.forecast.forecasters import Forecaster, ForestForecaster, LassoForecaster, PCRForecaster
+from oct_pipeline.studies.forecast.ngboost_forecaster import NGBoostForecaster
 from oct_pipeline.studies.work import Arrays, Task
 
 BASELINE = "baseline"
@@ -59,7 +59,7 @@ def held_out(model: Forecaster | None, x: np.ndarray, y: np.ndarray, groups: np.
     """Without a model, the baseline: the training rows' median, and their distribution."""
     train, test = split
     if model is None:
-        pmf = counts.Tilted(y[train]).pmf(np.zeros((len(test), 2)))
+        pmf = distributions.Tilted(y[train]).pmf(np.zeros((len(test), 2)))
         return {"rows": test, "mean": np.full(len(test), np.median(y[train])), "pmf": pmf}
     fitted = clone(model).fit(x[train], y[train], groups[train])
     forecast = {"mean": fitted.predict(x[test]), "pmf": fitted.predict_pmf(x[test])}
@@ -68,12 +68,12 @@ def held_out(model: Forecaster | None, x: np.ndarray, y: np.ndarray, groups: np.
 
 def described(mean: np.ndarray, pmf: np.ndarray, config: ForecastConfig) -> dict[str, np.ndarray]:
     """The columns that stand for a forecast."""
-    columns = {"mean": mean, "median": counts.quantile(pmf, 0.5)}
-    for level in reversed(counts.LEVELS):
-        columns[f"lower_{level}"], columns[f"upper_{level}"] = counts.interval(pmf, level)
+    columns = {"mean": mean, "median": distributions.quantile(pmf, 0.5)}
+    for level in reversed(distributions.LEVELS):
+        columns[f"lower_{level}"], columns[f"upper_{level}"] = distributions.interval(pmf, level)
     return columns | {
-        f"probability_{config.low}_or_fewer": counts.cumulative(pmf, np.array(config.low)),
-        f"probability_{config.high}_or_more": (1 - counts.cumulative(pmf, np.array(config.high - 1))).clip(0),
+        f"probability_{config.low}_or_fewer": distributions.cumulative(pmf, np.array(config.low)),
+        f"probability_{config.high}_or_more": (1 - distributions.cumulative(pmf, np.array(config.high - 1))).clip(0),
     }
 
 
@@ -83,10 +83,10 @@ def prediction_table(data: Dataset, config: ForecastConfig, folds: dict[tuple[st
     for (model, repeat, fold), found in folds.items():
         rows, pmf = found["rows"], found["pmf"]
         y = data.y[rows]
-        below, through = counts.cumulative(pmf, y - 1), counts.cumulative(pmf, y)
+        below, through = distributions.cumulative(pmf, y - 1), distributions.cumulative(pmf, y)
         place = {"model": model, "repeat": repeat, "fold": fold}
         scores = {
-            "rps": counts.ranked_probability_score(pmf, y),
+            "rps": distributions.ranked_probability_score(pmf, y),
             "log_score": -np.log((through - below).clip(_LEAST_PROBABILITY)),
             "pit": below + np.random.default_rng([config.seed, repeat, fold]).random(len(y)) * (through - below),
         }
@@ -106,7 +106,8 @@ def metric_table(data: Dataset, config: ForecastConfig, predictions: pd.DataFram
         own = predictions[predictions["model"] == model]
         y, mean = own["observed"].to_numpy(), own["mean"].to_numpy()
         inside = {
-            level: own["observed"].between(own[f"lower_{level}"], own[f"upper_{level}"]) for level in counts.LEVELS
+            level: own["observed"].between(own[f"lower_{level}"], own[f"upper_{level}"])
+            for level in distributions.LEVELS
         }
         by_repeat = [
             _of_one_repeat(part, data.groups[part.index], eyes[part.index], config, constant=model == BASELINE)
@@ -117,9 +118,12 @@ def metric_table(data: Dataset, config: ForecastConfig, predictions: pd.DataFram
             | mean_with_interval("mae", np.abs(y - mean), data.groups[own.index], seed=config.seed)
             | {"rmse": np.sqrt(np.mean((y - mean) ** 2)), "r2": 1 - np.mean((y - mean) ** 2) / y.var()}
             | pd.DataFrame(by_repeat).mean().to_dict()
-            | {f"coverage_{level}": inside[level].mean() for level in counts.LEVELS}
-            | {f"pit_coverage_{level}": ((own["pit"] - 0.5).abs() < level / 200).mean() for level in counts.LEVELS}
-            | {"interval_score_80": counts.interval_score(own["lower_80"], own["upper_80"], y, 80).mean()}
+            | {f"coverage_{level}": inside[level].mean() for level in distributions.LEVELS}
+            | {
+                f"pit_coverage_{level}": ((own["pit"] - 0.5).abs() < level / 200).mean()
+                for level in distributions.LEVELS
+            }
+            | {"interval_score_80": distributions.interval_score(own["lower_80"], own["upper_80"], y, 80).mean()}
             | own[["rps", "log_score"]].mean().to_dict()
         )
     table = pd.DataFrame(rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from oct_pipeline.studies.scaling import Standardizer
+from oct_pipeline.studies.estimators.standardizer import Standardizer
 
 _ROUNDS, _HELPERS, _MOST_ROWS, _TREES = 2, 10, 1000, 20
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from oct_pipeline.studies.trajectory.imputation import Imputer
-from oct_pipeline.studies.trajectory.mixed import Fit, Sums, fit
+from oct_pipeline.studies.trajectory.mixed_model import Fit, Sums, fit
 from oct_pipeline.studies.trajectory.subsets import Search, included
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class VisitData:
     """`groups` are numbered from 0; `bits` are as in `Search`."""
 
     x: np.ndarray
@@ -27,7 +27,7 @@ class Course:
     criterion: str
     seed: int
 
-    def part(self, rows: np.ndarray) -> Course:
+    def part(self, rows: np.ndarray) -> VisitData:
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
         return dataclasses.replace(self, x=self.x[rows], y=self.y[rows], time=self.time[rows], groups=groups)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oct_pipeline.studies import saved
 from oct_pipeline.studies.classify.metrics import CALL_METRICS, call_metrics, macro_auc, probability_metrics
-from oct_pipeline.studies.classify.procedure import SELECTED, develop
+from oct_pipeline.studies.classify.model_selection import SELECTED, develop
 from oct_pipeline.studies.classify.targets import Classes
 from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.data.dataset import Dataset

@@ -13,7 +13,7 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.studies.classify.learners import Learner, Settings
 from oct_pipeline.studies.classify.metrics import call_metrics, macro_auc
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.scaling import Standardizer
+from oct_pipeline.studies.estimators.standardizer import Standardizer
 
 # Laboratory values have outliers that would otherwise steer a linear model.
 Z_LIMIT = 5

@@ -1,0 +1,1 @@
+"""Building blocks that the models of several kinds of study share."""
