@@ -25,11 +25,11 @@ from playwright.sync_api import Page, sync_playwright
 
 import oct_pipeline
 from oct_pipeline.anatomy import BM, ILM, RPE, SURFACES
-from oct_pipeline.batch.corrections import Stretch
-from oct_pipeline.batch.reading import content_ids
-from oct_pipeline.batch.store import write_inputs
-from oct_pipeline.batch.table import write_features
 from oct_pipeline.columns import FEATURES
+from oct_pipeline.corrections.journal import Stretch
+from oct_pipeline.results.feature_table import write_features
+from oct_pipeline.results.identity import content_ids
+from oct_pipeline.results.inputs import write_inputs
 from oct_pipeline.review.carrying import tracked
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.exports import vol_file

@@ -17,7 +17,7 @@ from timing import command, main, seconds
 
 import oct_pipeline
 from oct_pipeline.anatomy import BM, ILM
-from oct_pipeline.batch.table import COLUMNS
+from oct_pipeline.results.feature_table import COLUMNS
 
 TRAINING = 'network="compact"\ninitial_model="compact"\nepochs=1\ncrops_per_epoch=48\ncrop_rows=256\ncrop_columns=256'
 

@@ -1,11 +1,9 @@
 from .anatomy import LAYERS as LAYERS
 from .anatomy import SURFACES as SURFACES
-from .batch.exporting import export as export
-from .batch.inspection import inspect as inspect
-from .batch.running import RunResult as RunResult
-from .batch.running import run as run
-from .batch.store import StoredScan as StoredScan
-from .batch.store import read_result as read_result
+from .batch.export import export as export
+from .batch.inspect import inspect as inspect
+from .batch.run import RunResult as RunResult
+from .batch.run import run as run
 from .biomarkers.measurement import Measurement as Measurement
 from .biomarkers.measurement import measure as measure
 from .biomarkers.settings import Settings as Settings
@@ -18,6 +16,8 @@ from .demonstration import demo as demo
 from .errors import InputError as InputError
 from .readers.read_source import read_scans as read_scans
 from .reports.notebook import show as show
+from .results.scan_file import StoredScan as StoredScan
+from .results.scan_file import read_result as read_result
 from .review.serving import review as review
 from .scan import SUBFIELDS as SUBFIELDS
 from .scan import Geometry as Geometry

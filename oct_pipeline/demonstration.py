@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from oct_pipeline.anatomy import BM, ILM
-from oct_pipeline.batch.running import RunResult, run
+from oct_pipeline.batch.run import RunResult, run
 from oct_pipeline.cohort.build import cohort
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file

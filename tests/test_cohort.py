@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from oct_pipeline import InputError, cohort
-from oct_pipeline.batch.table import COLUMNS
 from oct_pipeline.cli import app
+from oct_pipeline.results.feature_table import COLUMNS
 
 DAY = pd.Timestamp("2024-01-10")
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from phantoms import banded, ramp_rows, raster, star
 
 from oct_pipeline import SURFACES
-from oct_pipeline.batch.corrections import Journal, Step, Stretch
-from oct_pipeline.batch.replay import edited_rows, place_of
+from oct_pipeline.corrections.apply import edited_rows, place_of
+from oct_pipeline.corrections.journal import Journal, Step, Stretch
 from oct_pipeline.review.carrying import tracked
 
 FLAT = np.broadcast_to(np.arange(10, 80, 10, dtype=np.float32)[:, None, None], (7, 2, 12))

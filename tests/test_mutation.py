@@ -14,11 +14,11 @@ from PIL import Image
 from pydicom import uid
 
 from oct_pipeline import Settings, inspect
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.processing import Job, Task, code_sha256, process
-from oct_pipeline.batch.reading import Failure
+from oct_pipeline.batch.one_scan import Job, Task, code_sha256, process
 from oct_pipeline.readers.discovery import discover
 from oct_pipeline.readers.manifest import Details
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.pseudonyms import Pseudonyms
 from oct_pipeline.segmentation.model_file import load_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on memory")

@@ -20,9 +20,9 @@ from reviewing import csv_rows, reading, stretch
 
 import oct_pipeline
 from oct_pipeline import InputError, SimulatedEye, TrainingConfig, read_result
-from oct_pipeline.batch.table import COLUMNS
 from oct_pipeline.columns import FEATURES
 from oct_pipeline.files import write_csv
+from oct_pipeline.results.feature_table import COLUMNS
 from oct_pipeline.review import desk
 from oct_pipeline.segmentation.model_file import load_model, model_bytes
 from oct_pipeline.training.datasets import read_dataset

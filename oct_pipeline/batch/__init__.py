@@ -1,1 +1,1 @@
-"""One scan end to end, whole batches, and the result store."""
+"""The verbs `run`, `inspect` and `export`: one scan end to end, whole batches, and resuming them."""

@@ -15,10 +15,10 @@ import loky
 import psutil
 import torch
 
-from oct_pipeline.batch.processing import Job, Processed, Task, process
-from oct_pipeline.batch.reading import Failure
+from oct_pipeline.batch.one_scan import Job, Processed, Task, process
 from oct_pipeline.cluster import connect, end_with
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.failures import Failure
 from oct_pipeline.tensors import choose_device
 
 Outcome = tuple[Processed | Failure, int]

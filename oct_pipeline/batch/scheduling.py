@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from oct_pipeline.batch.executors import Executor, Outcome
-from oct_pipeline.batch.ledger import Entry, Ledger
-from oct_pipeline.batch.processing import Task, copy_id
-from oct_pipeline.batch.reading import Failure
+from oct_pipeline.batch.one_scan import Task
+from oct_pipeline.batch.resume import Entry, Ledger
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.identity import copy_id
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from oct_pipeline.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from oct_pipeline.batch.running import RunResult
+    from oct_pipeline.batch.run import RunResult
     from oct_pipeline.studies.study import StudyResult
 
 _MOST_FAILURES_SHOWN = 10

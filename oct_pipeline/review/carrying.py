@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage, stats
 
 from oct_pipeline.anatomy import BM, CSI
-from oct_pipeline.batch.corrections import Stretch
-from oct_pipeline.batch.reviewed import Reviewed
+from oct_pipeline.corrections.journal import Stretch
+from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.scan import Geometry, Scan
 
 # The depth profile that is matched reaches this far to either side of the line, and is sought this far away.

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, StringConstraints
 
-from oct_pipeline.batch.corrections import SURFACE_EDITS, Action, Record, Step, Stretch, pin_lines
-from oct_pipeline.batch.replay import place_of
-from oct_pipeline.batch.reviewed import Reviewed
+from oct_pipeline.corrections.apply import place_of
+from oct_pipeline.corrections.journal import SURFACE_EDITS, Action, Record, Step, Stretch, pin_lines
+from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.errors import InputError
 from oct_pipeline.review.carrying import carried
 

@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from oct_pipeline.batch.corrections import read_journal, revisions, with_step, write_journal
-from oct_pipeline.batch.locating import Locator, StillSearching, export_places
-from oct_pipeline.batch.lock import holding
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.reviewed import Remeasurer, Reviewed, write_reviewed, written_row
-from oct_pipeline.batch.store import REVIEWED, read_result, scan_files
-from oct_pipeline.batch.table import TABLE_FILE, read_failures, read_features, write_report
+from oct_pipeline.batch.find_images import Locator, StillSearching, export_places
+from oct_pipeline.batch.report import write_report
+from oct_pipeline.corrections.journal import read_journal, revisions, with_step, write_journal
+from oct_pipeline.corrections.remeasure import Remeasurer, Reviewed, write_reviewed, written_row
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.failures import read_failures
+from oct_pipeline.results.feature_table import read_features
+from oct_pipeline.results.layout import REVIEWED, TABLE_FILE, scan_files
+from oct_pipeline.results.lock import holding
+from oct_pipeline.results.pseudonyms import Pseudonyms
+from oct_pipeline.results.scan_file import read_result
 from oct_pipeline.review.changes import Change, step_for
 from oct_pipeline.review.chores import Chores
 from oct_pipeline.review.live_table import LiveTable

@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from oct_pipeline.batch.table import CSV_FILE, TABLE_FILE, read_features, write_parquet, write_text_tables
 from oct_pipeline.files import write_csv, write_file
+from oct_pipeline.results.feature_table import read_features, write_parquet, write_text_tables
+from oct_pipeline.results.layout import CSV_FILE, TABLE_FILE
 
 
 class UnknownScan(LookupError):

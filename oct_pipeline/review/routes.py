@@ -10,8 +10,8 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from oct_pipeline.batch.locating import StillSearching
-from oct_pipeline.batch.reviewed import Reviewed
+from oct_pipeline.batch.find_images import StillSearching
+from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.errors import InputError
 from oct_pipeline.review import views, visits
 from oct_pipeline.review.changes import Change

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import uvicorn
 
-from oct_pipeline.batch.privacy import Pseudonyms
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.pseudonyms import Pseudonyms
 from oct_pipeline.review.changes import MAX_NAME
 from oct_pipeline.review.desk import open_desk
 from oct_pipeline.review.guard import Guard

@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 
 from oct_pipeline.anatomy import DEVICE_LINES, SURFACES
-from oct_pipeline.batch.corrections import Step
-from oct_pipeline.batch.reviewed import Reviewed
 from oct_pipeline.biomarkers.etdrs import RADII_MM, side_directions
 from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.biomarkers.segmentation_checks import DOUBTFUL_CONFIDENCE, ascan_confidence
 from oct_pipeline.columns import MAPS, POINTS, THICKNESS_LAYERS, map_column
+from oct_pipeline.corrections.journal import Step
+from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.errors import InputError
 from oct_pipeline.reports import drawing
 from oct_pipeline.reports.overview import worst_first

@@ -9,14 +9,15 @@ import pandas as pd
 import torch
 
 from oct_pipeline.anatomy import BM, ILM, LAYERS
-from oct_pipeline.batch.corrections import read_journal
-from oct_pipeline.batch.replay import replay
-from oct_pipeline.batch.store import read_result, scan_files
 from oct_pipeline.biomarkers.etdrs import RADII_MM, grid_values
 from oct_pipeline.biomarkers.fovea import find_fovea
 from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.columns import FEATURES, THICKNESS_LAYERS
+from oct_pipeline.corrections.apply import replay
+from oct_pipeline.corrections.journal import read_journal
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.layout import scan_files
+from oct_pipeline.results.scan_file import read_result
 from oct_pipeline.review.views import MAP_PX, sides
 from oct_pipeline.scan import SUBFIELDS, Geometry, Surfaces
 

@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from oct_pipeline.anatomy import SURFACES
-from oct_pipeline.batch.reading import Failure, content_id, load, match_manifest
-from oct_pipeline.batch.revisiting import revisit
-from oct_pipeline.batch.table import TABLE_FILE, read_features
+from oct_pipeline.batch.reopen_results import revisit
+from oct_pipeline.batch.sources import load, match_manifest
 from oct_pipeline.biomarkers.segmentation_checks import DOUBTFUL_CONFIDENCE
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.discovery import discover
 from oct_pipeline.readers.manifest import Details
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.feature_table import read_features
+from oct_pipeline.results.identity import content_id
+from oct_pipeline.results.layout import TABLE_FILE
 from oct_pipeline.scan import Scan
 from oct_pipeline.segmentation.device_lines import device_rows
 from oct_pipeline.training.label_folder import INDEX_FILE, read_labelled

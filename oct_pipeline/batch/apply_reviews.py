@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from oct_pipeline.batch.corrections import journal_path, read_journal, revisions
-from oct_pipeline.batch.ledger import Entry
-from oct_pipeline.batch.processing import Job, Task, read_scan
-from oct_pipeline.batch.reading import Failure
-from oct_pipeline.batch.reviewed import Remeasurer, write_reviewed, written_row
-from oct_pipeline.batch.store import CORRECTIONS, read_result, scan_files
-from oct_pipeline.batch.table import COLUMNS, read_features
+from oct_pipeline.batch.one_scan import Job, Task, read_scan
+from oct_pipeline.batch.resume import Entry
+from oct_pipeline.corrections.journal import journal_path, read_journal, revisions
+from oct_pipeline.corrections.remeasure import Remeasurer, write_reviewed, written_row
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.feature_table import COLUMNS, read_features
+from oct_pipeline.results.layout import CORRECTIONS, scan_files
+from oct_pipeline.results.scan_file import read_result
 
 
 def reviewed_rows(job: Job, done: Sequence[tuple[Task, Entry]]) -> Iterator[list[Any] | Failure]:

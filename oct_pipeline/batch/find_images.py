@@ -10,13 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.reading import content_ids, find_sources, match_manifest
-from oct_pipeline.batch.store import INPUTS_FILE, StoredScan, read_inputs
+from oct_pipeline.batch.sources import find_sources, match_manifest
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.discovery import Source, discover
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.read_source import series_readers
+from oct_pipeline.results.identity import content_ids
+from oct_pipeline.results.inputs import read_inputs
+from oct_pipeline.results.layout import INPUTS_FILE
+from oct_pipeline.results.pseudonyms import Pseudonyms
+from oct_pipeline.results.scan_file import StoredScan
 from oct_pipeline.scan import DeviceGrid, Scan
 
 # Only a stack's pixels are needed: its scale is in the stored result.

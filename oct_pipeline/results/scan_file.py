@@ -4,10 +4,10 @@ import contextlib
 import datetime
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
@@ -15,26 +15,10 @@ import numpy as np
 from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.biomarkers.measurement import Measurement
 from oct_pipeline.errors import InputError
-from oct_pipeline.files import write_file
 from oct_pipeline.reports import notebook
 from oct_pipeline.scan import Geometry, Scan, Surfaces
 
 FORMAT_VERSION = 1
-INPUTS_FILE, PROGRESS, CORRECTIONS, REVIEWED = "inputs.json", "progress", "corrections", "reviewed"
-OWN_FOLDERS = ("scans", "pages", PROGRESS, CORRECTIONS, REVIEWED)
-
-
-class ScanFiles(NamedTuple):
-    result: Path
-    """The model's output, which no review changes."""
-    page: Path
-    picture: Path
-    reviewed: Path
-
-
-def scan_files(out: Path, scan_id: str) -> ScanFiles:
-    names = (f"scans/{scan_id}.h5", f"pages/{scan_id}.html", f"pages/{scan_id}.jpg", f"{REVIEWED}/{scan_id}.h5")
-    return ScanFiles(*(out / name for name in names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,17 +115,3 @@ def _opened(path: Path, *, whole: bool) -> Iterator[h5py.File]:
             yield file
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is missing, damaged, or not a scan's result") from error
-
-
-def write_inputs(out: Path, inputs: Iterable[str | Path]) -> None:
-    """Note where the exports are, since results hold no images."""
-    about = {"format_version": FORMAT_VERSION, "inputs": [str(Path(path).absolute()) for path in inputs]}
-    write_file(out / INPUTS_FILE, json.dumps(about, indent=1))
-
-
-def read_inputs(out: Path) -> list[Path]:
-    """The inputs of the run that wrote `out`; none if that is not noted."""
-    try:
-        return [Path(path) for path in json.loads((out / INPUTS_FILE).read_text("utf-8"))["inputs"]]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []

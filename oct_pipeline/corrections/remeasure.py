@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from oct_pipeline.batch.corrections import Journal
-from oct_pipeline.batch.reading import image_id
-from oct_pipeline.batch.replay import Lines, replay
-from oct_pipeline.batch.store import StoredScan, read_provenance, result_bytes, scan_files
-from oct_pipeline.batch.table import scan_row
 from oct_pipeline.biomarkers.maps import Projected
 from oct_pipeline.biomarkers.measurement import Measurement, measure
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.columns import FEATURES
+from oct_pipeline.corrections.apply import Lines, replay
+from oct_pipeline.corrections.journal import Journal
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
 from oct_pipeline.reports.scan_page import central_picture, scan_page
+from oct_pipeline.results.identity import image_id
+from oct_pipeline.results.layout import scan_files
+from oct_pipeline.results.row import scan_row
+from oct_pipeline.results.scan_file import StoredScan, read_provenance, result_bytes
 from oct_pipeline.scan import Scan, Surfaces
 
 

@@ -1,6 +1,5 @@
 """The feature table and the files beside it."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.batch.reading import describe
-from oct_pipeline.batch.store import read_provenance, scan_files
-from oct_pipeline.biomarkers.measurement import Measurement
-from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.columns import FEATURES, Column
 from oct_pipeline.errors import InputError
-from oct_pipeline.files import FORMULA_START, replacing, write_csv, write_file
-from oct_pipeline.reports.methods import methods_paragraph
-from oct_pipeline.reports.overview import overview_page
-from oct_pipeline.scan import Scan
+from oct_pipeline.files import replacing, write_csv
+from oct_pipeline.results.layout import CSV_FILE, TABLE_FILE
 
-TABLE_FILE, CSV_FILE = "features.parquet", "features.csv"
 FORMAT_VERSION = 1
 
 _IDENTITY = {
@@ -56,33 +48,7 @@ _REVIEW = {
     "review_revision": Column("Stands for the state of corrections/<scan_id>.json that the row was made from"),
 }
 COLUMNS = _IDENTITY | FEATURES | _METHOD | _REVIEW
-_UNREVIEWED = {"review": "", "corrected": False, "reviewer": "", "review_revision": ""}
-
-
-def scan_row(
-    scan: Scan, measurement: Measurement, settings: Settings, *, scan_id: str, source: str, segmenter: str
-) -> dict[str, Any]:
-    """Every column, for a scan that nobody has reviewed."""
-    x_mm, y_mm = (measurement.center_mm - scan.geometry.center_mm).round(4) + 0.0
-    return {
-        "scan_id": scan_id,
-        "source": source,
-        "patient": scan.patient,
-        "eye": scan.eye,
-        "date": scan.date,
-        "qc": measurement.quality.verdict,
-        "qc_reasons": "; ".join(measurement.quality.reasons),
-        **measurement.features,
-        **describe(scan),
-        "segmentation_confidence": measurement.quality.confidence,
-        "center": measurement.center,
-        "center_x_mm": x_mm,
-        "center_y_mm": y_mm,
-        "fovea_confidence": measurement.fovea.confidence,
-        "segmenter": segmenter,
-        "reflectivity": settings.reflectivity,
-        **_UNREVIEWED,
-    }
+UNREVIEWED = {"review": "", "corrected": False, "reviewer": "", "review_revision": ""}
 
 
 def feature_table(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
@@ -102,7 +68,7 @@ def read_features(out: Path) -> pd.DataFrame:
         raise InputError(f"{path} is damaged; repeat `run` to write it again") from error
     if table.attrs.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
-    later = {"axial_length_mm": np.nan} | _UNREVIEWED
+    later = {"axial_length_mm": np.nan} | UNREVIEWED
     table = table.copy().assign(**{name: value for name, value in later.items() if name not in table})
     # An id becomes part of file names.
     if table.empty or COLUMNS.keys() - set(table) or not table["scan_id"].str.fullmatch(r"s[0-9a-f]+(-\d+)?").all():
@@ -128,18 +94,3 @@ def write_text_tables(out: Path, table: pd.DataFrame) -> None:
     write_csv(
         out / "columns.csv", pd.DataFrame(COLUMNS.values()).assign(column=list(COLUMNS))[["column", *Column._fields]]
     )
-
-
-def read_failures(out: Path) -> pd.DataFrame:
-    try:
-        failures = pd.read_csv(out / "failures.csv", dtype=str, keep_default_na=False)[["source", "reason"]]
-    except (OSError, ValueError, KeyError):
-        return pd.DataFrame(columns=["source", "reason"])
-    return failures.map(lambda text: re.sub(f"^'(?={FORMULA_START})", "", text))
-
-
-def write_report(out: Path, table: pd.DataFrame, failures: pd.DataFrame) -> None:
-    provenance = read_provenance(scan_files(out, table["scan_id"].iloc[0]).result)
-    settings = Settings(**provenance["settings"])
-    methods = methods_paragraph(table, unread=len(failures), settings=settings, version=provenance["version"])
-    write_file(out / "report.html", overview_page(table, failures, methods))

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oct_pipeline.batch.reading import Failure
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.failures import Failure
 from oct_pipeline.tables.csv_and_workbooks import read_text
 
 MIN_KEY_CHARACTERS = 16

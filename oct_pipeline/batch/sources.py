@@ -1,8 +1,6 @@
 """Reading a batch's sources, so that whatever goes wrong with one series is listed and the rest go on."""
 
-import datetime
-import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,23 +8,8 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.readers.discovery import Source, discover
 from oct_pipeline.readers.manifest import Details, read_manifest
 from oct_pipeline.readers.read_source import series_readers
+from oct_pipeline.results.failures import Failure
 from oct_pipeline.scan import Scan
-
-
-@dataclass(frozen=True)
-class Failure:
-    source: str
-    reason: str
-
-    @classmethod
-    def of(cls, source: str, error: Exception, *, where: str = "") -> "Failure":
-        if isinstance(error, InputError):
-            reason = str(error)
-        elif isinstance(error, OSError) and error.strerror:
-            reason = f"cannot be read: {error.strerror}"
-        else:
-            reason = f'unexpected {type(error).__name__}: "{error}"'
-        return cls(source, where + reason)
 
 
 @dataclass(frozen=True)
@@ -95,40 +78,5 @@ def load(
                 yield Failure.of(source.name, error, where=where)
 
 
-def describe(scan: Scan) -> dict[str, object]:
-    """The columns that a scan's headers fill."""
-    geometry = scan.geometry
-    return {
-        "pattern": geometry.pattern,
-        "direction": geometry.direction,
-        "bscans": geometry.bscans,
-        "axial_um": geometry.axial_um,
-        "lateral_um": geometry.lateral_um,
-        "bscan_um": geometry.bscan_um,
-        "scale_source": geometry.scale_source,
-        "device_quality_db": scan.device_quality_db,
-        "axial_length_mm": scan.axial_length_mm,
-    }
-
-
 def series_prefix(series: int, count: int) -> str:
     return f"series {series + 1} of {count}: " if count > 1 else ""
-
-
-def content_id(scan: Scan) -> str:
-    return next(content_ids(scan, [(scan.eye, scan.date)]))
-
-
-def image_id(scan: Scan) -> str:
-    """Unlike the scan's id, it stays the same when a manifest gives another eye or date."""
-    return next(content_ids(scan, [("", None)]))
-
-
-def content_ids(scan: Scan, visits: Iterable[tuple[str, datetime.date | None]]) -> Iterator[str]:
-    """The scan's id for each eye and date. It survives moving the export, and tells nothing about the patient."""
-    pixels = hashlib.sha256(scan.grey.data)
-    for eye, date in visits:
-        digest = pixels.copy()
-        digest.update(f"{scan.grey.shape} {eye} {date}".encode())
-        # The letter keeps spreadsheets from reading an id as a number.
-        yield f"s{digest.hexdigest()[:15]}"

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.reading import Failure, Loaded, describe, find_sources, load
+from oct_pipeline.batch.sources import Loaded, find_sources, load
 from oct_pipeline.readers.manifest import Details
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.pseudonyms import Pseudonyms
+from oct_pipeline.results.row import describe
 
 _TEXT = (
     "source",

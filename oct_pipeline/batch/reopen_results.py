@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from oct_pipeline.batch.corrections import read_journal
-from oct_pipeline.batch.locating import Locator, export_places
-from oct_pipeline.batch.reading import Failure
-from oct_pipeline.batch.replay import Lines, replay
-from oct_pipeline.batch.store import read_result, scan_files
+from oct_pipeline.batch.find_images import Locator, export_places
+from oct_pipeline.corrections.apply import Lines, replay
+from oct_pipeline.corrections.journal import read_journal
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.layout import scan_files
+from oct_pipeline.results.scan_file import read_result
 from oct_pipeline.scan import Scan
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oct_pipeline.batch.corrections import SURFACE_EDITS, Journal, Step, pinned_lines
-from oct_pipeline.batch.store import StoredScan
+from oct_pipeline.corrections.journal import SURFACE_EDITS, Journal, Step, pinned_lines
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.scan_file import StoredScan
 from oct_pipeline.scan import Geometry
 
 

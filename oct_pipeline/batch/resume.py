@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oct_pipeline.batch.lock import holding
-from oct_pipeline.batch.processing import Job, Processed, Task
-from oct_pipeline.batch.store import PROGRESS, renamed, scan_files
-from oct_pipeline.batch.table import COLUMNS
+from oct_pipeline.batch.one_scan import Job, Processed, Task
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
+from oct_pipeline.results.feature_table import COLUMNS
+from oct_pipeline.results.layout import PROGRESS, scan_files
+from oct_pipeline.results.lock import holding
+from oct_pipeline.results.scan_file import renamed
 
 _DATE = list(COLUMNS).index("date")
 

@@ -13,11 +13,11 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from oct_pipeline.batch.reading import Failure
-from oct_pipeline.batch.revisiting import Revisited, revisit
-from oct_pipeline.batch.table import read_features
+from oct_pipeline.batch.reopen_results import Revisited, revisit
 from oct_pipeline.errors import InputError, MissingExtraError
 from oct_pipeline.files import write_csv, write_file
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.scan import Scan
 
 Format = Literal["nifti", "dicom"]

@@ -13,10 +13,7 @@ from typing import Any, Literal
 
 import torch
 
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.reading import Failure, content_id, image_id, series_prefix
-from oct_pipeline.batch.store import read_result, result_bytes, scan_files
-from oct_pipeline.batch.table import scan_row
+from oct_pipeline.batch.sources import series_prefix
 from oct_pipeline.biomarkers.measurement import measure
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.errors import InputError
@@ -24,6 +21,12 @@ from oct_pipeline.readers.discovery import Source
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.reports.scan_page import central_picture, scan_page
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.identity import content_id, copy_id, image_id
+from oct_pipeline.results.layout import scan_files
+from oct_pipeline.results.pseudonyms import Pseudonyms
+from oct_pipeline.results.row import scan_row
+from oct_pipeline.results.scan_file import read_result, result_bytes
 from oct_pipeline.scan import Scan, Surfaces
 from oct_pipeline.segmentation.device_lines import device_surfaces
 from oct_pipeline.segmentation.inference import Segmenter
@@ -155,7 +158,3 @@ def _stored_surfaces(out: Path, scan_id: str, key: str, device: torch.device) ->
             if stored.provenance.get("segmentation_key") == key:
                 return Surfaces(*(torch.from_numpy(part).to(device) for part in (stored.surfaces, stored.confidence)))
     return None
-
-
-def copy_id(scan_id: str, copy: int) -> str:
-    return f"{scan_id}-{copy}" if copy > 1 else scan_id

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import filelock
 
-from oct_pipeline.batch.store import OWN_FOLDERS, PROGRESS
 from oct_pipeline.errors import InputError
+from oct_pipeline.results.layout import OWN_FOLDERS, PROGRESS
 
 
 @contextlib.contextmanager

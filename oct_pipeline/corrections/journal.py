@@ -13,9 +13,10 @@ import numpy as np
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from oct_pipeline.anatomy import SURFACES
-from oct_pipeline.batch.store import CORRECTIONS, StoredScan
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
+from oct_pipeline.results.layout import CORRECTIONS
+from oct_pipeline.results.scan_file import StoredScan
 
 FORMAT_VERSION = 1
 

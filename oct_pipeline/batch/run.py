@@ -12,15 +12,13 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from oct_pipeline.batch.apply_reviews import reviewed_rows
 from oct_pipeline.batch.executors import Executor, default_workers, on_cluster, on_this_machine
-from oct_pipeline.batch.ledger import Entry, claim, stamp
-from oct_pipeline.batch.privacy import Pseudonyms
-from oct_pipeline.batch.processing import Job, SurfaceSource, Task, code_sha256
-from oct_pipeline.batch.reading import Failure, find_sources
-from oct_pipeline.batch.reapplying import reviewed_rows
+from oct_pipeline.batch.one_scan import Job, SurfaceSource, Task, code_sha256
+from oct_pipeline.batch.report import write_report
+from oct_pipeline.batch.resume import Entry, claim, stamp
 from oct_pipeline.batch.scheduling import work_through
-from oct_pipeline.batch.store import CORRECTIONS, write_inputs
-from oct_pipeline.batch.table import feature_table, write_features, write_report
+from oct_pipeline.batch.sources import find_sources
 from oct_pipeline.biomarkers.settings import Center, Reflectivity, Settings
 from oct_pipeline.cluster import check_workers
 from oct_pipeline.errors import InputError
@@ -28,6 +26,11 @@ from oct_pipeline.files import write_csv
 from oct_pipeline.readers.discovery import Source
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.reports import notebook
+from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.feature_table import feature_table, write_features
+from oct_pipeline.results.inputs import write_inputs
+from oct_pipeline.results.layout import CORRECTIONS
+from oct_pipeline.results.pseudonyms import Pseudonyms
 from oct_pipeline.segmentation.model_file import load_model, shipped_models
 from oct_pipeline.tensors import DeviceName, choose_device
 

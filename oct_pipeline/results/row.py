@@ -1,0 +1,50 @@
+"""One scan's row of the feature table."""
+
+from typing import Any
+
+from oct_pipeline.biomarkers.measurement import Measurement
+from oct_pipeline.biomarkers.settings import Settings
+from oct_pipeline.results.feature_table import UNREVIEWED
+from oct_pipeline.scan import Scan
+
+
+def scan_row(
+    scan: Scan, measurement: Measurement, settings: Settings, *, scan_id: str, source: str, segmenter: str
+) -> dict[str, Any]:
+    """Every column, for a scan that nobody has reviewed."""
+    x_mm, y_mm = (measurement.center_mm - scan.geometry.center_mm).round(4) + 0.0
+    return {
+        "scan_id": scan_id,
+        "source": source,
+        "patient": scan.patient,
+        "eye": scan.eye,
+        "date": scan.date,
+        "qc": measurement.quality.verdict,
+        "qc_reasons": "; ".join(measurement.quality.reasons),
+        **measurement.features,
+        **describe(scan),
+        "segmentation_confidence": measurement.quality.confidence,
+        "center": measurement.center,
+        "center_x_mm": x_mm,
+        "center_y_mm": y_mm,
+        "fovea_confidence": measurement.fovea.confidence,
+        "segmenter": segmenter,
+        "reflectivity": settings.reflectivity,
+        **UNREVIEWED,
+    }
+
+
+def describe(scan: Scan) -> dict[str, object]:
+    """The columns that a scan's headers fill."""
+    geometry = scan.geometry
+    return {
+        "pattern": geometry.pattern,
+        "direction": geometry.direction,
+        "bscans": geometry.bscans,
+        "axial_um": geometry.axial_um,
+        "lateral_um": geometry.lateral_um,
+        "bscan_um": geometry.bscan_um,
+        "scale_source": geometry.scale_source,
+        "device_quality_db": scan.device_quality_db,
+        "axial_length_mm": scan.axial_length_mm,
+    }
