@@ -14,7 +14,7 @@ from PIL import Image
 from pydicom import uid
 
 from oct_pipeline import Settings, inspect
-from oct_pipeline.batch.one_scan import Job, Task, code_sha256, process
+from oct_pipeline.batch.one_scan import Job, Task, current_versions, process
 from oct_pipeline.readers.discovery import discover
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.results.failures import Failure
@@ -91,7 +91,9 @@ def test_a_damaged_file_gives_a_result_or_a_clear_refusal(tmp_path, name, capped
     original, rng = path.read_bytes(), random.Random(name)
     # Fields, rather than the long even runs of pixels and padding.
     places = [i for i in range(len(original)) if original[i : i + 8] != original[i + 4 : i + 12]]
-    job = Job("compact", load_model("compact").sha256, code_sha256(), Settings(), Pseudonyms(), "cpu", tmp_path / "out")
+    job = Job(
+        "compact", load_model("compact").sha256, current_versions(), Settings(), Pseudonyms(), "cpu", tmp_path / "out"
+    )
     scale = {"eye": "OD", "spacing_um": (3.9, 11.5, 100), "direction": None}
     reasons = {}
     for case in range(CASES):

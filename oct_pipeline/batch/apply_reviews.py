@@ -12,12 +12,12 @@ from oct_pipeline.corrections.journal import journal_path, read_journal, revisio
 from oct_pipeline.corrections.remeasure import Remeasurer, write_reviewed, written_row
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.failures import Failure
-from oct_pipeline.results.feature_table import COLUMNS, read_features
+from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.results.layout import CORRECTIONS, scan_files
 from oct_pipeline.results.scan_file import read_result
 
 
-def reviewed_rows(job: Job, done: Sequence[tuple[Task, Entry]]) -> Iterator[list[Any] | Failure]:
+def reviewed_rows(job: Job, done: Sequence[tuple[Task, Entry]]) -> Iterator[dict[str, Any] | Failure]:
     """Each entry's values under its review. A review that cannot be applied costs the row, which would be wrong."""
     _follow_new_ids(job.out, [entry for _, entry in done])
     journals = revisions(job.out)
@@ -31,7 +31,7 @@ def reviewed_rows(job: Job, done: Sequence[tuple[Task, Entry]]) -> Iterator[list
         except InputError as error:
             yield Failure.of(task.source.name, error)
         else:
-            yield [row.get(name, value) for name, value in zip(COLUMNS, entry.values, strict=True)]
+            yield entry.values | row
 
 
 def _measured(job: Job, task: Task, scan_id: str) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.results.identity import content_ids
 from oct_pipeline.results.inputs import read_inputs
 from oct_pipeline.results.layout import INPUTS_FILE
-from oct_pipeline.results.pseudonyms import Pseudonyms
+from oct_pipeline.results.pseudonyms import Pseudonyms, is_source_pseudonym
 from oct_pipeline.results.scan_file import StoredScan
-from oct_pipeline.scan import DeviceGrid, Scan
+from oct_pipeline.scan import DeviceGrid, Localizer, Scan
 
 # Only a stack's pixels are needed: its scale is in the stored result.
 _ANY_SCALE = Details.parse(eye="unknown", spacing_um=(1, 1, 1), direction=None)
@@ -68,6 +68,7 @@ class Locator:
         return dataclasses.replace(
             scan,
             geometry=stored.geometry,
+            localizer=_localizer(scan, stored),
             patient=row["patient"] or self._details.get(source, Details()).patient or "",
             eye=row["eye"],
             date=row["date"],
@@ -137,6 +138,13 @@ class Locator:
         finally:
             if self._searched[source] >= len(readers):
                 self._exhausted.add(source)
+
+
+def _localizer(scan: Scan, stored: StoredScan) -> Localizer | None:
+    """On the stored scale, which an axial length may have changed. Its vessels identify a person."""
+    if scan.localizer is None or is_source_pseudonym(stored.provenance["source"]):
+        return None
+    return scan.localizer.scaled(stored.geometry.lateral_um / scan.geometry.lateral_um)
 
 
 def _endings(name: str) -> list[str]:

@@ -16,6 +16,7 @@ from oct_pipeline.results.row import describe
 _TEXT = (
     "source",
     "format",
+    "device",
     "patient",
     "eye",
     "pattern",
@@ -28,7 +29,7 @@ _TEXT = (
 COLUMNS = (
     *("source", "series", "format", "status", "patient", "eye", "date", "pattern", "direction"),
     *("bscans", "rows", "ascans", "axial_um", "lateral_um", "bscan_um", "scale_source", "axial_length_mm"),
-    *("device_quality_db", "warnings", "duplicate_of", "reason"),
+    *("device", "device_quality_db", "warnings", "duplicate_of", "reason"),
 )
 
 

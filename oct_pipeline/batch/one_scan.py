@@ -6,10 +6,10 @@ import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -27,9 +27,10 @@ from oct_pipeline.results.layout import scan_files
 from oct_pipeline.results.pseudonyms import Pseudonyms
 from oct_pipeline.results.row import scan_row
 from oct_pipeline.results.scan_file import read_result, result_bytes
+from oct_pipeline.results.versions import MEASUREMENT_VERSION, method_text
 from oct_pipeline.scan import Scan, Surfaces
 from oct_pipeline.segmentation.device_lines import device_surfaces
-from oct_pipeline.segmentation.inference import Segmenter
+from oct_pipeline.segmentation.inference import METHOD_VERSION, Segmenter
 from oct_pipeline.tensors import DeviceName, choose_device
 
 SurfaceSource = Literal["model", "device"]
@@ -38,9 +39,16 @@ _IN_PROVENANCE = (
     *("scan_id", "source", "patient", "eye", "date", "qc", "qc_reasons"),
     *("center", "segmenter", "reflectivity"),
 )
-_NOT_THE_METHOD = ("cli", "cohort", "review", "studies", "training")
 # Threads of one process take turns at each, so that one reads while another computes.
 _READING, _COMPUTING = threading.Lock(), threading.Lock()
+
+
+class Versions(NamedTuple):
+    """Of the package, and of its methods. Only another `segmentation` makes a run segment a scan again."""
+
+    package: str
+    segmentation: int
+    measurement: int
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Job:
 
     model: str | Path | None
     model_sha256: str | None
-    code_sha256: str
+    versions: Versions
     settings: Settings
     pseudonyms: Pseudonyms
     device: DeviceName
@@ -79,20 +87,14 @@ class Processed:
     image_id: str
 
 
-@cache
-def code_sha256() -> str:
-    """Stands for the method: results of other code are not taken as done."""
-    digest, root = hashlib.sha256(), Path(__file__).parent.parent
-    for path in sorted([*root.rglob("*.py"), *root.rglob("*.html")], key=Path.as_posix):
-        if path.relative_to(root).parts[0] not in _NOT_THE_METHOD:
-            digest.update(path.read_text("utf-8").encode())
-    return digest.hexdigest()
+def current_versions() -> Versions:
+    return Versions(version("oct-pipeline"), METHOD_VERSION, MEASUREMENT_VERSION)
 
 
 def process(job: Job, task: Task) -> tuple[Processed | Failure, int]:
     """The task's outcome, and how many series its source has. Raises only if no scan could be processed here."""
     with _READING:
-        segmenter, count = _segmenter(job.model, job.model_sha256, job.code_sha256, job.device), 1
+        segmenter, count = _segmenter(job.model, job.model_sha256, job.versions, job.device), 1
     try:
         with _READING:
             count = len(_readers(dataclasses.replace(task, series=0)))
@@ -109,9 +111,11 @@ def read_scan(job: Job, task: Task) -> Scan:
 
 
 @lru_cache(1)
-def _segmenter(model: str | Path | None, sha256: str | None, code: str, device: DeviceName) -> Segmenter | None:
+def _segmenter(
+    model: str | Path | None, sha256: str | None, versions: Versions, device: DeviceName
+) -> Segmenter | None:
     segmenter = Segmenter(model, device=device) if model else None
-    if code != code_sha256() or (segmenter and segmenter.model.sha256 != sha256):
+    if versions != current_versions() or (segmenter and segmenter.model.sha256 != sha256):
         raise InputError("a worker has another version of oct-pipeline or of the model; install the same everywhere")
     return segmenter
 
@@ -130,21 +134,23 @@ def _analyse(job: Job, segmenter: Segmenter | None, scan: Scan, source: str) -> 
     name = f"{segmenter.model.network.name}:{segmenter.model.sha256[:12]}" if segmenter else "device"
     row = scan_row(scan, measurement, job.settings, scan_id=scan_id, source=source, segmenter=name)
     provenance = {column: row[column] for column in _IN_PROVENANCE} | {
-        "version": version("oct-pipeline"),
+        "version": job.versions.package,
+        "method_versions": {"segmentation": job.versions.segmentation, "measurement": job.versions.measurement},
         "model_sha256": job.model_sha256,
         "segmentation_key": key,
         "device": device.type,
         "settings": dataclasses.asdict(job.settings),
     }
+    row |= {"method": method_text(provenance), "image_id": image_id(scan)}
     result = result_bytes(scan, surfaces, measurement, provenance)
     page, picture = scan_page(scan, surfaces, measurement, row), central_picture(scan, measurement)
-    return Processed(row, result, page, picture, bool(segmenter) and stored is None, image_id(scan))
+    return Processed(row, result, page, picture, bool(segmenter) and stored is None, row["image_id"])
 
 
 def _segmentation_key(job: Job, scan: Scan, scan_id: str) -> str:
     """Everything that the surfaces depend on."""
     geometry = scan.geometry
-    digest = hashlib.sha256(f"{scan_id} {geometry.axial_um} {job.model_sha256} {job.code_sha256}".encode())
+    digest = hashlib.sha256(f"{scan_id} {geometry.axial_um} {job.model_sha256} {job.versions.segmentation}".encode())
     for values in (geometry.starts_mm, geometry.ends_mm, scan.valid.any(axis=1)):
         digest.update(values.tobytes())
     return digest.hexdigest()
@@ -156,5 +162,5 @@ def _stored_surfaces(out: Path, scan_id: str, key: str, device: torch.device) ->
         for copy in range(1, _MOST_COPIES_SEARCHED + 1):
             stored = read_result(scan_files(out, copy_id(scan_id, copy)).result)
             if stored.provenance.get("segmentation_key") == key:
-                return Surfaces(*(torch.from_numpy(part).to(device) for part in (stored.surfaces, stored.confidence)))
+                return stored.segmentation(device)
     return None

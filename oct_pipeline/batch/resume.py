@@ -14,25 +14,22 @@ from typing import Any
 from oct_pipeline.batch.one_scan import Job, Processed, Task
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
-from oct_pipeline.results.feature_table import COLUMNS
 from oct_pipeline.results.layout import PROGRESS, scan_files
 from oct_pipeline.results.lock import holding
-from oct_pipeline.results.scan_file import renamed
-
-_DATE = list(COLUMNS).index("date")
+from oct_pipeline.results.scan_file import with_scan_id
 
 
 @dataclass(frozen=True)
 class Entry:
     """A finished series: its row in the order of `COLUMNS`, and the number of series in its source."""
 
-    values: list[Any]
+    values: dict[str, Any]
     count: int
     image_id: str
 
     @property
     def scan_id(self) -> str:
-        return self.values[0]
+        return self.values["scan_id"]
 
 
 def stamp(paths: Iterable[Path]) -> str:
@@ -68,26 +65,29 @@ class Ledger:
 
     def __init__(self, job: Job) -> None:
         self.job, self.folder = job, job.out / PROGRESS
-        self._method = repr((job.model_sha256, job.code_sha256, job.settings, job.pseudonyms.key))
+        self._method = repr((job.model_sha256, job.versions, job.settings, job.pseudonyms.key))
 
     def find(self, task: Task) -> Entry | None:
         with contextlib.suppress(OSError, ValueError, KeyError):
             stored = json.loads(self._path(task).read_bytes())
             entry = Entry(stored["values"], stored["count"], stored["image_id"])
             if stored["key"] == self._key(task, entry.scan_id):
-                entry.values[_DATE] = entry.values[_DATE] and datetime.date.fromisoformat(entry.values[_DATE])
+                entry.values["date"] = entry.values["date"] and datetime.date.fromisoformat(entry.values["date"])
                 return entry
         return None
 
     def add(self, task: Task, processed: Processed, *, scan_id: str, count: int) -> Entry:
         result, page = processed.result, processed.page
         if scan_id != processed.row["scan_id"]:
-            result, page = renamed(result, scan_id), page.replace(f"id {processed.row['scan_id']}", f"id {scan_id}")
+            result, page = (
+                with_scan_id(result, scan_id),
+                page.replace(f"id {processed.row['scan_id']}", f"id {scan_id}"),
+            )
         files = scan_files(self.job.out, scan_id)
         files.reviewed.unlink(missing_ok=True)
         for path, content in ((files.result, result), (files.page, page.encode()), (files.picture, processed.picture)):
             write_file(path, content)
-        values = [scan_id if name == "scan_id" else processed.row[name] for name in COLUMNS]
+        values = processed.row | {"scan_id": scan_id}
         entry = Entry(values, count, processed.image_id)
         stored = {"key": self._key(task, scan_id), **dataclasses.asdict(entry)}
         write_file(self._path(task), json.dumps(stored, default=datetime.date.isoformat))

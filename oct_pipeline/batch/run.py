@@ -13,14 +13,13 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from oct_pipeline.batch.apply_reviews import reviewed_rows
-from oct_pipeline.batch.executors import Executor, default_workers, on_cluster, on_this_machine
-from oct_pipeline.batch.one_scan import Job, SurfaceSource, Task, code_sha256
+from oct_pipeline.batch.choose_workers import open_pool
+from oct_pipeline.batch.one_scan import Job, SurfaceSource, Task, current_versions
 from oct_pipeline.batch.report import write_report
 from oct_pipeline.batch.resume import Entry, claim, stamp
 from oct_pipeline.batch.scheduling import work_through
 from oct_pipeline.batch.sources import find_sources
 from oct_pipeline.biomarkers.settings import Center, Reflectivity, Settings
-from oct_pipeline.cluster import check_workers
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_csv
 from oct_pipeline.readers.discovery import Source
@@ -33,6 +32,7 @@ from oct_pipeline.results.layout import CORRECTIONS
 from oct_pipeline.results.pseudonyms import Pseudonyms
 from oct_pipeline.segmentation.model_file import load_model, shipped_models
 from oct_pipeline.tensors import DeviceName, choose_device
+from oct_pipeline.workers import Pool, check_workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +99,17 @@ def run(
     # A shipped model goes by its name, since a cluster's workers have their own copies.
     place = model if model in shipped_models() else Path(model).absolute()
     used, sha256 = (place, load_model(model).sha256) if surfaces == "model" else (None, None)
-    job = Job(used, sha256, code_sha256(), settings, pseudonyms, device, out.absolute())
+    job = Job(used, sha256, current_versions(), settings, pseudonyms, device, out.absolute())
 
     with claim(job) as ledger, contextlib.ExitStack() as stack:
 
         @cache
-        def executor(sources: int) -> Executor:
-            if scheduler:
-                return stack.enter_context(on_cluster(job, scheduler))
-            return stack.enter_context(on_this_machine(job, workers or default_workers(job, sources)))
+        def executor(sources: int) -> Pool:
+            pool = open_pool(device, sources=sources, workers=workers, scheduler=scheduler)
+            return stack.enter_context(contextlib.closing(pool))
 
         done: list[tuple[Task, Entry]] = []
-        rows: list[list[Any]] = []
+        rows: list[dict[str, Any]] = []
         work: Counter[str] = Counter()
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), disable=not progress) as bar:

@@ -4,12 +4,13 @@ import dataclasses
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from oct_pipeline.batch.executors import Executor, Outcome
-from oct_pipeline.batch.one_scan import Task
+from oct_pipeline.batch.one_scan import Processed, Task, process
 from oct_pipeline.batch.resume import Entry, Ledger
 from oct_pipeline.results.failures import Failure
 from oct_pipeline.results.identity import copy_id
+from oct_pipeline.workers import Pool
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,10 @@ class _Waiting:
     task: Task
     entry: Entry | None
     count: int
-    wait: Callable[[], Outcome] | None = None
+    wait: Callable[[], tuple[Processed | Failure, int]] | None = None
 
 
-def work_through(tasks: Sequence[Task], ledger: Ledger, executor: Callable[[int], Executor]) -> Iterator[Step]:
+def work_through(tasks: Sequence[Task], ledger: Ledger, executor: Callable[[int], Pool]) -> Iterator[Step]:
     """Every series of the sources whose first series are `tasks`, in that order whichever worker finishes first.
 
     The order gives copies of a scan the same ids in every run. `executor` is called, with the number of sources that
@@ -48,9 +49,12 @@ def work_through(tasks: Sequence[Task], ledger: Ledger, executor: Callable[[int]
             if item.entry.scan_id != copy_id(content, copies[content] + 1):
                 item.entry = None
                 to_start.appendleft(item)
-        while to_start and (to_start[0] is item or under_way < executor(sources).ahead()):
+        while to_start and (to_start[0] is item or under_way < 3 * executor(sources).size() + 2):
             starting = to_start.popleft()
-            starting.wait, under_way = executor(sources).submit(starting.task), under_way + 1
+            starting.wait, under_way = (
+                executor(sources).submit(partial(process, ledger.job, starting.task)).result,
+                under_way + 1,
+            )
 
         result: Entry | Failure
         if item.entry:

@@ -20,8 +20,9 @@ from oct_pipeline.files import write_file
 from oct_pipeline.reports.scan_page import central_picture, scan_page
 from oct_pipeline.results.identity import image_id
 from oct_pipeline.results.layout import scan_files
+from oct_pipeline.results.provenance import read_provenance
 from oct_pipeline.results.row import scan_row
-from oct_pipeline.results.scan_file import StoredScan, read_provenance, result_bytes
+from oct_pipeline.results.scan_file import StoredScan, result_bytes
 from oct_pipeline.scan import Scan, Surfaces
 
 

@@ -1,18 +1,21 @@
-"""The feature table and the files beside it."""
+"""The feature table: its columns, its one reader, and writing it as Parquet and CSV."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
+from oct_pipeline.clinic_words import column_words
 from oct_pipeline.columns import FEATURES, Column
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import replacing, write_csv
-from oct_pipeline.results.layout import CSV_FILE, TABLE_FILE
-
-FORMAT_VERSION = 1
+from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, SCAN_ID, TABLE_FILE, scan_files
+from oct_pipeline.results.provenance import read_anatomy, read_provenance
+from oct_pipeline.results.versions import TABLE_FORMAT, method_text, settings_text
 
 _IDENTITY = {
     "scan_id": Column("Names the scan's files. Made from its content; a copy of an earlier scan ends in -2, -3, ..."),
@@ -31,6 +34,7 @@ _METHOD = {
     "lateral_um": Column("Width of a pixel", "um"),
     "bscan_um": Column("Mean distance between B-scans", "um"),
     "scale_source": Column("read from the export, computed (E2E, or from an axial length), or supplied by the user"),
+    "device": Column("The device that the export names; empty for plain images"),
     "device_quality_db": Column("The device's own signal quality, as a median over the B-scans", "dB"),
     "segmentation_confidence": Column("Mean confidence in the least sure of ILM, RPE and BM", "0-1"),
     "center": Column("What the grid is centred on: fovea, scan, device, or manual (placed by a reader)"),
@@ -38,43 +42,81 @@ _METHOD = {
     "center_y_mm": Column("The grid's centre, inferior to the scan's centre", "mm"),
     "fovea_confidence": Column("Confidence in the best candidate for the fovea; under 0.4 it is not used", "0-1"),
     "segmenter": Column("The network and the start of its file's SHA-256, or device"),
-    "reflectivity": Column("normalised (each B-scan's gain removed) or raw"),
+    "reflectivity": Column("How intensities were made, with the method's version; rows that differ are not comparable"),
+    "settings": Column("The other settings of `run` that move a feature"),
+    "method": Column("The versions of the methods of segmenting and of measuring"),
+    "image_id": Column("Made from the pixels alone, so it is the same for every copy of a scan"),
     "axial_length_mm": Column("The eye's measured length, where it has replaced the device's lateral scale", "mm"),
 }
 _REVIEW = {
     "review": Column("A reader's decision: accepted, rejected (the features are then empty), or empty"),
     "corrected": Column("True if a reader changed a surface or placed the fovea"),
-    "reviewer": Column("Who made the last change or decision"),
+    "reviewer": Column("Who accepted or rejected the scan; without a decision, who corrected it last"),
+    "corrected_by": Column("Everyone whose corrections are in force, separated by semicolons"),
     "review_revision": Column("Stands for the state of corrections/<scan_id>.json that the row was made from"),
 }
 COLUMNS = _IDENTITY | FEATURES | _METHOD | _REVIEW
-UNREVIEWED = {"review": "", "corrected": False, "reviewer": "", "review_revision": ""}
+UNREVIEWED = {"review": "", "corrected": False, "reviewer": "", "corrected_by": "", "review_revision": ""}
+# What stands in a column that an older table lacks, if that is not NaN.
+_FOR_OLDER_TABLES = {"device": "", "image_id": "", "missing_reasons": ""} | UNREVIEWED
 
 
-def feature_table(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    """The table of rows whose values are in the order of `COLUMNS`."""
-    table = pd.DataFrame(rows, columns=list(COLUMNS))
-    table.attrs["format_version"] = FORMAT_VERSION
+def feature_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """The table of these rows. Columns beyond `COLUMNS`, such as those of a user's own lesion, follow the features."""
+    others = dict.fromkeys(name for row in rows if len(row) > len(COLUMNS) for name in row if name not in COLUMNS)
+    table = pd.DataFrame(rows, columns=_in_order(others))
+    table.attrs["format_version"] = TABLE_FORMAT
     return table
 
 
-def read_features(out: Path) -> pd.DataFrame:
-    """A results folder's table as `feature_table` gives it, whichever release wrote it."""
-    if not (path := out / TABLE_FILE).is_file():
-        raise InputError(f"{out} is not a results folder: it has no {TABLE_FILE}")
+def _in_order(names: Iterable[str]) -> list[str]:
+    return [*_IDENTITY, *FEATURES, *(name for name in names if name not in COLUMNS), *_METHOD, *_REVIEW]
+
+
+def feature_names(table: pd.DataFrame) -> list[str]:
+    """The table's measurements: every column that is not about a scan's identity, method or review."""
+    return [name for name in table.columns if name in FEATURES or name not in COLUMNS]
+
+
+def read_features(results: str | Path) -> pd.DataFrame:
+    """The feature table of a results folder, whichever release wrote it.
+
+    It has every column of today's tables; those that it was written without are empty. Missing text is "", and `date`
+    holds `datetime.date` or None.
+
+    Args:
+        results: the folder that `run` wrote, or its `features.parquet`.
+    """
+    path = Path(results) if Path(results).suffix == ".parquet" else Path(results) / TABLE_FILE
+    if not path.is_file():
+        raise InputError(f"{results} is not a results folder of `run`: it has no {TABLE_FILE}")
     try:
         table = pd.read_parquet(path)
-    except ValueError as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"{path} is damaged; repeat `run` to write it again") from error
-    if table.attrs.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+    if table.attrs.get("format_version", TABLE_FORMAT) > TABLE_FORMAT:
         raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
-    later = {"axial_length_mm": np.nan} | UNREVIEWED
-    table = table.copy().assign(**{name: value for name, value in later.items() if name not in table})
     # An id becomes part of file names.
-    if table.empty or COLUMNS.keys() - set(table) or not table["scan_id"].str.fullmatch(r"s[0-9a-f]+(-\d+)?").all():
+    if table.empty or _IDENTITY.keys() - set(table) or not table["scan_id"].astype(str).str.fullmatch(SCAN_ID).all():
         raise InputError(f"{path} is not as `run` wrote it; repeat `run` to write it again")
-    table["date"] = pd.Series([None if pd.isna(day) else day for day in table["date"].tolist()], dtype=object)
+
+    defaults = _FOR_OLDER_TABLES if "method" in table else _FOR_OLDER_TABLES | _older_method(path.parent, table)
+    lacking = {name: defaults.get(name, np.nan) for name in COLUMNS if name not in table}
+    table = pd.concat([table, pd.DataFrame(lacking, table.index)], axis=1)[_in_order(table.columns)].copy()
+    days = pd.to_datetime(table["date"]).tolist()
+    table["date"] = pd.Series([None if pd.isna(day) else day.date() for day in days], table.index, dtype=object)
+    table.attrs["format_version"] = TABLE_FORMAT
     return table
+
+
+def _older_method(folder: Path, table: pd.DataFrame) -> dict[str, str]:
+    """A table of 0.3.0 came from one run, so any of its stored scans tells the settings of all."""
+    for scan_id in table["scan_id"]:
+        with contextlib.suppress(InputError):
+            provenance = read_provenance(scan_files(folder, scan_id).result)
+            if "method_versions" not in provenance:
+                return {"settings": settings_text(provenance["settings"]), "method": method_text(provenance)}
+    return {"settings": "", "method": method_text({})}
 
 
 def write_features(out: Path, table: pd.DataFrame) -> None:
@@ -91,6 +133,16 @@ def write_parquet(out: Path, table: pd.DataFrame) -> None:
 
 def write_text_tables(out: Path, table: pd.DataFrame) -> None:
     write_csv(out / CSV_FILE, table)
-    write_csv(
-        out / "columns.csv", pd.DataFrame(COLUMNS.values()).assign(column=list(COLUMNS))[["column", *Column._fields]]
-    )
+    write_csv(out / COLUMNS_FILE, _column_dictionary(out, table))
+
+
+def _column_dictionary(out: Path, table: pd.DataFrame) -> pd.DataFrame:
+    anatomy = KNOWN_ANATOMY
+    with contextlib.suppress(InputError):
+        anatomy = read_anatomy(scan_files(out, table["scan_id"].iloc[0]).result)
+    lines = [(name, *_described(name, anatomy), column_words(name, anatomy)) for name in table.columns]
+    return pd.DataFrame(lines, columns=["column", *Column._fields, "label"])
+
+
+def _described(name: str, anatomy: Anatomy) -> Column:
+    return COLUMNS.get(name) or Column(column_words(name, anatomy), "nl" if "_nl_" in name else "")

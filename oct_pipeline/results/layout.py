@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-TABLE_FILE, CSV_FILE = "features.parquet", "features.csv"
+TABLE_FILE, CSV_FILE, COLUMNS_FILE = "features.parquet", "features.csv", "columns.csv"
 INPUTS_FILE, PROGRESS, CORRECTIONS, REVIEWED = "inputs.json", "progress", "corrections", "reviewed"
+SCAN_ID = r"s[0-9a-f]+(?:-\d+)?"
 OWN_FOLDERS = ("scans", "pages", PROGRESS, CORRECTIONS, REVIEWED)
 
 

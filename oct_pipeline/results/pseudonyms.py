@@ -12,6 +12,10 @@ from oct_pipeline.tables.csv_and_workbooks import read_text
 MIN_KEY_CHARACTERS = 16
 
 
+def is_source_pseudonym(source: str) -> bool:
+    return re.fullmatch("f[0-9a-f]{16}", source) is not None
+
+
 @dataclass(frozen=True)
 class Pseudonyms:
     """Without a key, every name stays as it is."""

@@ -1,17 +1,19 @@
 """One scan's row of the feature table."""
 
+import dataclasses
 from typing import Any
 
 from oct_pipeline.biomarkers.measurement import Measurement
 from oct_pipeline.biomarkers.settings import Settings
 from oct_pipeline.results.feature_table import UNREVIEWED
+from oct_pipeline.results.versions import settings_text
 from oct_pipeline.scan import Scan
 
 
 def scan_row(
     scan: Scan, measurement: Measurement, settings: Settings, *, scan_id: str, source: str, segmenter: str
 ) -> dict[str, Any]:
-    """Every column, for a scan that nobody has reviewed."""
+    """The row of a scan that nobody has reviewed, but for `method` and `image_id`, which no review changes."""
     x_mm, y_mm = (measurement.center_mm - scan.geometry.center_mm).round(4) + 0.0
     return {
         "scan_id": scan_id,
@@ -29,7 +31,8 @@ def scan_row(
         "center_y_mm": y_mm,
         "fovea_confidence": measurement.fovea.confidence,
         "segmenter": segmenter,
-        "reflectivity": settings.reflectivity,
+        "reflectivity": measurement.reflectivity,
+        "settings": settings_text(dataclasses.asdict(settings)),
         **UNREVIEWED,
     }
 
@@ -45,6 +48,7 @@ def describe(scan: Scan) -> dict[str, object]:
         "lateral_um": geometry.lateral_um,
         "bscan_um": geometry.bscan_um,
         "scale_source": geometry.scale_source,
+        "device": scan.device,
         "device_quality_db": scan.device_quality_db,
         "axial_length_mm": scan.axial_length_mm,
     }

@@ -33,6 +33,9 @@ from oct_pipeline.segmentation.preparation import (
 )
 from oct_pipeline.tensors import DeviceName, choose_device, to_device
 
+# Version of the method. Raise it with any change that can move a line or a mask: stored scans are then segmented again.
+METHOD_VERSION = 1
+
 # On a CPU a small batch stays in the cache; a GPU wants a whole volume.
 _BATCH = {"cpu": 2, "cuda": 64}
 _ROWS_ABOVE_RETINA, _ROWS_UNDER_RPE, _EDGE_ROWS = 24, 168, 20

@@ -12,7 +12,6 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from oct_pipeline.cluster import check_workers
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.reading import TableSource, read_clinic_table
 from oct_pipeline.errors import InputError
@@ -28,6 +27,7 @@ from oct_pipeline.studies.data.training_range import TrainingRange
 from oct_pipeline.studies.findings import Findings
 from oct_pipeline.studies.saved import MODEL_FILE, SavedStudy, saved_bytes
 from oct_pipeline.studies.work import Work
+from oct_pipeline.workers import check_workers
 
 INDEX_FILE, SIMULATED_FILE = "study.json", "simulated_table.csv"
 
