@@ -17,6 +17,7 @@ MAPS = (
     "subrpe_rsap",
     "retina_mean",
 )
+INTENSITY_MAPS = tuple(name for name in MAPS if not name.endswith("_thickness"))
 DISTANCES_MM = {"1500um": 1.5, "3mm": 3.0}
 CENTRAL_SUBFIELDS = SUBFIELDS[:5]
 THICKNESS_LAYERS = ("retina", *LAYERS)

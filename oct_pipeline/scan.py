@@ -21,17 +21,23 @@ SUBFIELDS = (
     *(f"{ring}_{side}" for ring in ("inner", "outer") for side in ("nasal", "superior", "temporal", "inferior")),
 )
 
+SPECTRALIS = "Heidelberg Spectralis"
 SPECTRALIS_AXIAL_UM = 3.87167
+SPECTRALIS_ROWS = 496
 MAX_EXTENT_MM, MAX_DEPTH_MM = 100, 32
 # Retina between B-scans further apart than this counts as not scanned; so does a wider wedge of a radial scan.
 MAX_GAP_MM, MAX_WEDGE_DEGREES = 0.6, 31
 
 # The smallest and largest believable spacing: of rows, of A-scans, and of B-scans.
 SPACING_LIMITS_UM = {"axial": (0.5, 30), "lateral": (1, 200), "B-scan": (1, 2000)}
-SPECTRALIS = "Heidelberg Spectralis"
 
 Eye = Literal["OD", "OS", "unknown"]
 GreyCurve = Literal["heyex", "assumed", "unknown"]
+
+
+def has_spectralis_rows(axial_um: float) -> bool:
+    """Whether rows of this height are a Spectralis's, however the number was rounded."""
+    return abs(axial_um / SPECTRALIS_AXIAL_UM - 1) < 0.01
 
 
 def check_spacing(*, axial_um: float, lateral_um: float, bscan_um: float | None = None) -> None:

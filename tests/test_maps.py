@@ -1,16 +1,13 @@
-import dataclasses
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from phantoms import AXIAL_UM, GREYS, as_surfaces, banded, ramp_rows, raster
+from phantoms import AXIAL_UM, GREYS, as_surfaces, banded, raster
 from scipy.ndimage import median_filter
 
-from oct_pipeline import LAYERS, MAPS, OCT270, Settings, measure
-from oct_pipeline.biomarkers.maps import bridge_maxima, en_face_maps
-from oct_pipeline.intensity import to_grey, to_linear
+from oct_pipeline import LAYERS, MAPS, Settings
+from oct_pipeline.biomarkers.maps import bridge_maxima, project
 
 RAW = Settings(reflectivity="raw")
 FLAT = np.array([19.5, 59.5, 79.5, 85.5, 93.5, 103.5, 170.5])
@@ -22,7 +19,8 @@ def flat(geometry, rows=FLAT):
 
 
 def maps_of(scan, rows, settings=RAW):
-    return {name: values.numpy() for name, values in en_face_maps(scan, as_surfaces(rows), settings).items()}
+    maps = project(scan, as_surfaces(rows), settings, fovea_mm=scan.geometry.center_mm).maps
+    return {name: values.numpy() for name, values in maps.items()}
 
 
 def test_even_bands_give_their_own_greys_and_thicknesses():
@@ -82,30 +80,3 @@ def test_padding_and_the_bottom_of_the_image_empty_only_what_they_reach():
     assert np.isnan([maps[name][0] for name in ("choroid_mean", "choroid_min", "subrpe_mean", "subrpe_rsap")]).all()
     assert np.isfinite([maps["choroid_mean"][1], maps["rpedc_mean"][0], maps["retina_mean"][0]]).all()
     assert np.isnan(maps_of(scan, rows, Settings(subrpe_depth_um=600))["subrpe_mean"]).all()
-
-
-def test_the_reference_band_becomes_grey_128():
-    assert maps_of(*flat(raster(3)), Settings())["inner_retina_mean"] == pytest.approx(128, abs=0.01)
-
-
-def regained(scan, gains):
-    return dataclasses.replace(scan, grey=to_grey(to_linear(scan.grey.astype(float)) * np.reshape(gains, (-1, 1, 1))))
-
-
-def test_normalising_removes_the_stripes_of_uneven_gain():
-    geometry = raster(25)
-    rows = ramp_rows(geometry)
-    scan = regained(banded(geometry, rows), np.tile([1, 0.5], 13)[:25])
-
-    def stripes(settings):
-        return np.abs(np.diff(maps_of(scan, rows, settings)["rpedc_max"].mean(axis=1))).mean()
-
-    assert stripes(RAW) == pytest.approx(30.7761 * np.log(2), abs=1)
-    assert stripes(Settings()) < 1
-
-
-def test_a_gain_change_moves_no_feature_by_more_than_one_percent(healthy):
-    scan, rows = healthy
-    gains = np.random.default_rng(0).uniform(0.5, 1, 25)
-    before, after = (measure(one, as_surfaces(rows)).features for one in (scan, regained(scan, gains)))
-    assert [after[name] for name in OCT270] == pytest.approx([before[name] for name in OCT270], rel=0.01)

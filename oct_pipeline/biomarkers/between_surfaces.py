@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# A thinner layer is absent: it has a thickness but no intensity.
+MIN_LAYER_PX = 0.5
+
 
 def means_between(grey: Tensor, tops: Tensor, bottoms: Tensor) -> Tensor:
     """The mean between each pair of surfaces (pair, bscan, ascan), with boundary pixels counted by their share.
