@@ -20,7 +20,7 @@ from oct_pipeline import MixedModel
 from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.mixed_model import Sums, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
-from oct_pipeline.studies.trajectory.subsets import Search
+from oct_pipeline.studies.trajectory.subsets import SubsetSearch
 
 NAMES = [
     "time",
@@ -87,7 +87,7 @@ def peers(scratch: Path) -> None:
 
     def ours() -> None:
         sums = Sums.of(np.hstack(blocks), *(table[name].to_numpy() for name in ("va", "time", "subject")))
-        Search(sums, owner, 1 << np.arange(10), "aic", len(table)).fit_range(0, 1024)
+        SubsetSearch(sums, owner, 1 << np.arange(10), "aic", len(table)).fit_range(0, 1024)
 
     masks = np.random.default_rng(0).permutation(1024)[:128]
     formulas = ["va ~ " + "+".join(["1", *(name for k, name in enumerate(NAMES) if mask >> k & 1)]) for mask in masks]

@@ -135,6 +135,7 @@ _METRICS = {
     "me": "Mean error",
     "mpe": "Mean error (%)",
     "mape": "Mean absolute error (%)",
+    "mae_gain": "Gain over the baseline",
     "rmse": "Root mean squared error",
     "r2": "Variance explained (R²)",
     "r2_marginal": "Variance explained (marginal R²)",
@@ -148,6 +149,7 @@ _METRICS = {
     **{f"pit_coverage_{level}": f"Share within the randomised {level} % interval" for level in range(10, 100, 5)},
     "zeros_skipped": "Zeros left out of percentages",
     "auc": "Area under the ROC curve (AUC)",
+    "auc_gain": "Gain over the baseline",
     "accuracy": "Accuracy",
     "recall": "Sensitivity",
     "specificity": "Specificity",
@@ -179,12 +181,58 @@ _METRIC_PREFIXES = {
 _METRIC_SUFFIXES = {
     "_low": "lower limit",
     "_high": "upper limit",
+    "_fold_mean": "mean over folds",
+    "_fold_sd": "deviation over folds",
     "_mean": "mean over folds",
     "_sd": "deviation over folds",
 }
 
+# The other columns of a study's tables.
+_HEADINGS = {
+    "chosen": "Saved",
+    "term": "Predictor",
+    "terms": "Predictors",
+    "column": "Predictor",
+    "se": "Standard error",
+    "df": "Degrees of freedom",
+    "p": "p",
+    "p_mcnemar": "p (McNemar)",
+    "p_difference": "p (resampling patients)",
+    "estimate": "Coefficient",
+    "per_sd": "Coefficient for one standard deviation",
+    "odds_ratio": "Odds ratio",
+    "variance_from_gaps": "Share of variance due to missing values",
+    "where_present": "Coefficient where included",
+    "importance": "Importance",
+    "importance_aic": "Importance by AIC",
+    "importance_bic": "Importance by BIC",
+    "importance_in_chosen": "Importance within the chosen model",
+    "importance_stacked": "Importance in the stacked imputations",
+    "importance_OD": "Importance, right eyes",
+    "importance_OS": "Importance, left eyes",
+    "var_patient": "Variance between patients",
+    "var_intercept": "Variance of the intercepts",
+    "var_slope": "Variance of the slopes",
+    "cov_intercept_slope": "Covariance of intercept and slope",
+    "var_residual": "Residual variance",
+    "r2_conditional": "Variance explained (conditional R²)",
+    "cooks_d": "Cook's distance",
+    "changes_conclusion_on": "Changes the conclusion on",
+    "pearson_r": "Pearson's r",
+    "pearson_p": "p of Pearson's r",
+    "vif": "Variance inflation",
+    "lasso_entry": "Order of entry into the lasso",
+    "dropped": "Dropped by",
+    "human": "Person",
+}
+
 _MODELS = {
     "baseline": "Baseline",
+    "selected": "Best model, chosen anew in each fold",
+    "average": "Average of the two best",
+    "vote": "Majority vote",
+    "boosted_best": "Best simple model, boosted",
+    "bagged_best": "Best simple model, bagged",
     "mixed": "Mixed model",
     "ngboost": "NGBoost",
     "pcr": "Principal component regression",
@@ -304,12 +352,33 @@ def metric_words(name: str) -> str:
     """
     if name in _METRICS:
         return _METRICS[name]
+    if match := re.fullmatch(r"auc_(\d+)_or_(fewer|more)", name):
+        return f"AUC for {match[1]} or {match[2]}"
     shorter = [(name.removesuffix(suffix), words) for suffix, words in _METRIC_SUFFIXES.items()]
     shorter += [(name.removeprefix(prefix), words) for prefix, words in _METRIC_PREFIXES.items()]
     for stem, words in shorter:
         if stem != name and metric_words(stem) != stem:
             return f"{metric_words(stem)}, {words}"
     return name
+
+
+def heading_words(name: str) -> str:
+    """A column of any table in a study's report."""
+    return _HEADINGS.get(name) or metric_words(name)
+
+
+def predictor_words(name: str) -> str:
+    """A predictor or a target, which may be a column at baseline, or one level of a category as in `sex[male]`.
+
+    >>> predictor_words("choroid_subfoveal_baseline")
+    'Choroid: subfoveal thickness, at baseline'
+    """
+    if match := re.fullmatch(r"(.+?)\[(.+)\]", name):
+        return f"{predictor_words(match[1])} [{match[2]}]"
+    stem = name.removesuffix("_baseline")
+    if stem != name and column_words(stem) != stem:
+        return f"{column_words(stem)}, at baseline"
+    return column_words(name)
 
 
 def model_words(name: str) -> str:

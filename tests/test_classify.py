@@ -243,7 +243,8 @@ def test_the_test_set_plays_no_part_in_the_saved_model(tmp_path):
 
 def test_the_test_of_proportions():
     y = np.ones(100, int)
-    found = against_human(y, (np.arange(100) < 90).astype(int), (np.arange(100) < 75).astype(int), 2).iloc[0]
+    ours, theirs = ((np.arange(100) < right).astype(int) for right in (90, 75))
+    found = against_human(y, np.eye(2)[ours], ours, theirs, np.arange(100), seed=0).iloc[0]
     assert found["p"] == pytest.approx(2 * stats.norm.sf(0.15 / np.sqrt(0.825 * 0.175 * 2 / 100)))
     assert found["p_mcnemar"] == pytest.approx(2 * 0.5**15)
 

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
-from visits import TRUTH, simulated_visits
+from visits import TRUTH, simulated_visits, visit_data
 
 from oct_pipeline import InputError, MixedModel, study
 from oct_pipeline.studies.trajectory import influence
 from oct_pipeline.studies.trajectory.imputation import Imputer, Normal
 from oct_pipeline.studies.trajectory.mixed_model import Sums, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
-from oct_pipeline.studies.trajectory.subsets import Search, Subsets
+from oct_pipeline.studies.trajectory.subsets import SubsetFits, SubsetSearch
 
 NAMES = [
     "time",
@@ -84,7 +84,9 @@ def test_the_full_model_and_each_patients_influence_are_lme4s(data, method):
     assert own_lines == pytest.approx(reference(f"full_fitted_{method.lower()}")["fitted_conditional"], **close)
 
     groups, patients = pd.factorize(table["subject"], sort=True)
-    tasks = influence.influence_tasks([x], table["va"].to_numpy(float), table["time"].to_numpy(), groups, reml=reml)
+    tasks = influence.influence_tasks(
+        [x], visit_data(x, table["va"].to_numpy(float), table["time"].to_numpy(), groups), reml=reml
+    )
     ours = influence.influence_table([task() for task in tasks], [model.fit_], list("abcdefghijklm"), df=137)
     theirs = reference(f"influence_{method.lower()}").set_index("subject").loc[patients]
     wanted = "^(cooks_d$|dfbetas)"
@@ -104,8 +106,8 @@ def test_the_search_reaches_the_maximum_of_the_dense_likelihood_also_at_a_singul
         return 2 * np.log(np.diag(root)).sum() + 48 * (1 + np.log(2 * np.pi * squares / 48))
 
     best = min(optimize.minimize(deviance, start).fun for start in ([1, 0, 1], [0.2, -1, 0.2]))
-    search = Search(Sums.of(x, y, time, groups), np.arange(3), np.array([1, 2, 4]), "aic", 48)
-    assert Subsets(search, [search.fit_range(0, 8)]).loglik[7] == pytest.approx(-best / 2, abs=1e-4)
+    search = SubsetSearch(Sums.of(x, y, time, groups), np.arange(3), np.array([1, 2, 4]), "aic", 48)
+    assert SubsetFits(search, [search.fit_range(0, 8)]).loglik[7] == pytest.approx(-best / 2, abs=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-3, 365.25e3])
@@ -132,10 +134,10 @@ def test_variances_that_cannot_be_estimated_are_refused():
 def test_averaged_coefficients_are_the_weighted_sums_of_single_fits():
     x, y, time, groups = arrays(simulated_visits(1, 20))
     x[:, 1] = np.random.default_rng(0).normal(size=100)
-    search = Search(Sums.of(x, y, time, groups), np.arange(3), np.array([0, 1, 0]), "aic", 100)
+    search = SubsetSearch(Sums.of(x, y, time, groups), np.arange(3), np.array([0, 1, 0]), "aic", 100)
     without, within = (fit(Sums.of(own, y, time, groups), reml=False) for own in (x[:, [0, 2]], x))
     weight = 1 / (1 + np.exp(without.loglik - within.loglik + 1))
-    subsets = Subsets(search, [search.fit_range(0, 1), search.fit_range(1, 2)])
+    subsets = SubsetFits(search, [search.fit_range(0, 1), search.fit_range(1, 2)])
     mean, variance, _ = subsets.averaged()
     assert subsets.importance() == pytest.approx([1, weight, 1], abs=1e-6)
     beta = within.beta[2]

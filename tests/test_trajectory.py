@@ -1,12 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from visits import CONFIG, TRUTH, simulated_visits
+from visits import CONFIG, TRUTH, simulated_visits, visit_data
 
 from oct_pipeline import InputError, load_study, predict, study
-from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.subsets import band, by_rule
-from oct_pipeline.studies.trajectory.visit_data import VisitData
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +53,12 @@ def test_the_intervals_cover_four_in_five_new_visits(done, hidden):
 
 def test_identical_copies_stack_to_the_single_fit():
     table = simulated_visits(0)
-    x, bits = table[list(TRUTH)].to_numpy(), np.array([1, 2, 4])
-    imputer = Imputer(np.arange(3), np.zeros(3, bool), np.zeros((2, 3)), True)
-    course = VisitData(x, *(table[name].to_numpy() for name in ("y", "time", "who")), bits, imputer, 5, "bic", 0)
-    single, stacked = (course.search([x] * count).fit_range(0, 8) for count in (1, 5))
+    x = table[list(TRUTH)].to_numpy()
+    visits = visit_data(x, *(table[name].to_numpy() for name in ("y", "time", "who")))
+    single, stacked = (visits.search([x] * count).fit_range(0, 8) for count in (1, 5))
     assert stacked["loglik"] == pytest.approx(single["loglik"], abs=1e-5)
     assert stacked["moments"] == pytest.approx(single["moments"], rel=1e-3)
-    assert course.search([x]).stepwise() == 7
+    assert visits.search([x]).stepwise() == 7
 
 
 def test_the_rules_and_bands_are_the_papers():

@@ -53,6 +53,6 @@ def finish_run(result: RunResult) -> None:
 
 
 def finish_study(result: StudyResult) -> None:
-    for note in result.notes:
+    for note in [*result.notes, *result.warnings]:
         typer.echo(note, err=True)
     typer.echo(f"{result.summary}\nReport:   {result.out / 'report.html'}")

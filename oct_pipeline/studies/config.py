@@ -137,6 +137,7 @@ class ClassifyConfig(StudyConfig):
     forward_selection: bool = False
     threshold: Literal["youden", "f1"] | Annotated[float, Field(gt=0, lt=1)] = "youden"
     human: tuple[str, ...] = ()
+    other_human: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -147,6 +148,8 @@ class ClassifyConfig(StudyConfig):
             raise ValueError(f"boosted_best and bagged_best need one of {', '.join(SIMPLE_LEARNERS)} among the models")
         if self.other_cuts and not self.cuts:
             raise ValueError("other_cuts need cuts")
+        if self.other_human and not self.other_cuts:
+            raise ValueError("other_human are people's calls of the classes of other_cuts, so they need other_cuts")
         if any(list(cuts) != sorted(set(cuts)) for cuts in (self.cuts, self.other_cuts)):
             raise ValueError("cuts must rise")
         if self.improved and self.cuts:
@@ -170,6 +173,8 @@ def load_config(config: str | Path | Mapping[str, Any]) -> StudyConfig:
     source = "the config" if isinstance(config, Mapping) else config
     if "preset" in settings:
         settings = read_settings(str(settings["preset"]), presets=presets) | settings
+    elif isinstance(config, str) and config in {path.stem for path in presets.glob("*.toml")}:
+        settings["preset"] = config
     kind = settings["kind"] = str(settings.get("kind")).strip().lower()
     if kind not in KINDS:
         raise InputError(f"{source}: kind must be one of {', '.join(KINDS)}")

@@ -1,6 +1,5 @@
 """`predict`: a saved study's answers for new rows."""
 
-import importlib
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from oct_pipeline.studies.data import derived
 from oct_pipeline.studies.data.dataset import feature_method
 from oct_pipeline.studies.data.encoding import read_matrix
 from oct_pipeline.studies.data.simulated import SIMULATED_COLUMN
+from oct_pipeline.studies.kinds import study_kind
 from oct_pipeline.studies.saved import SavedStudy, load_study
 
 _MOST_DRAWN = 50
@@ -50,14 +50,14 @@ def predict(
     read = derived.renamed(read, config, strict=False)
     if not all(map(read.find, set(names) - config.derived.keys())):
         read = derived.lengthened(read, config)
-    outlook = importlib.import_module(f"oct_pipeline.studies.{config.kind}.prediction")
-    read = derived.with_derived(outlook.prepared(read, saved), config, names)
+    kind = study_kind(config.kind)
+    read = derived.with_derived(kind.prepare(read, saved), config, names)
     if not allow_other_features:
         _check_method(read, saved, names)
     x, unseen = read_matrix(read, saved.predictors)
 
     fitted = saved.models[model or next(iter(saved.models))]
-    answers = outlook.answers(fitted, x, read, saved, explain=explain)
+    answers = kind.predict(fitted, x, read, saved, explain=explain)
     remarks = saved.familiar.remarks(x, unseen, saved.predictors)
     failed = read.texts("qc") == "fail" if saved.method and "qc" in read.columns else np.zeros(len(read), bool)
     nothing = np.isnan(x).all(axis=1) & ~unseen.any(axis=1)
@@ -78,7 +78,7 @@ def predict(
             )
             for row in rows
         ]
-        drawn = [outlook.drawn(fitted, x, read, saved, rows=rows, captions=captions)] if len(rows) else []
+        drawn = [kind.draw(fitted, x, read, saved, rows=rows, captions=captions)] if len(rows) else []
         summary = f"Predictions for {len(result)} rows; at most {_MOST_DRAWN} are drawn."
         write_file(Path(report), study_page(f"Predicted {config.target}", summary, drawn, simulated=saved.simulated))
     return result

@@ -45,7 +45,9 @@ class SavedStudy:
     """The segmenter and reflectivity setting of the training features, where the table said."""
     simulated: bool
     models: dict[str, Any]
-    """The first is the chosen one."""
+    """By name. `predict` uses the first."""
+    baseline: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    """What the baseline learnt from the training rows. Format 1 did not store it."""
 
 
 @cache
@@ -86,6 +88,7 @@ def saved_bytes(saved: SavedStudy) -> bytes:
         "familiar": dataclasses.asdict(saved.familiar),
         "method": saved.method,
         "simulated": saved.simulated,
+        "baseline": saved.baseline,
     }
     return stored_names.with_stable_names(_skops().dumps({"about": json.dumps(about), "models": saved.models}))
 
@@ -109,4 +112,5 @@ def load_study(folder: str | Path) -> SavedStudy:
         about["method"],
         about["simulated"],
         content["models"],
+        baseline=about.get("baseline", {}),
     )

@@ -1,7 +1,6 @@
 """`study`: from a config and a table to a report, tables and a saved model."""
 
 import contextlib
-import importlib
 import json
 import shutil
 from collections.abc import Mapping
@@ -17,14 +16,15 @@ from oct_pipeline.cohort.reading import TableSource, read_clinic_table
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import replacing, write_csv, write_file
 from oct_pipeline.reports import notebook
-from oct_pipeline.reports.study_page import study_page
-from oct_pipeline.studies import sections
-from oct_pipeline.studies.config import StudyConfig, load_config
+from oct_pipeline.reports.study_page import figure_files, study_page
+from oct_pipeline.studies import shared_sections
+from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data import derived
 from oct_pipeline.studies.data.dataset import feature_method
 from oct_pipeline.studies.data.simulated import SIMULATED_COLUMN, simulated_table
 from oct_pipeline.studies.data.training_range import TrainingRange
 from oct_pipeline.studies.findings import Findings
+from oct_pipeline.studies.kinds import study_kind
 from oct_pipeline.studies.saved import MODEL_FILE, SavedStudy, saved_bytes
 from oct_pipeline.studies.work import Work
 from oct_pipeline.workers import check_workers
@@ -40,6 +40,7 @@ class StudyResult:
     summary: str
     notes: list[str]
     out: Path
+    warnings: list[str]
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -83,8 +84,8 @@ def study(
     keys = [settings.columns.get(name, name) for name in (settings.patient, settings.target)]
     read = read_clinic_table(table, keys=keys, conventions=settings.conventions)
     read = derived.lengthened(derived.renamed(read, settings, strict=True), settings)
-    analysis = importlib.import_module(f"oct_pipeline.studies.{settings.kind}.analysis")
-    data = analysis.dataset(read, settings)
+    kind = study_kind(settings.kind)
+    data = kind.dataset(read, settings)
     method = feature_method(data.table, settings, [settings.target, *data.names])
     for name, used in method.items():
         if len(used) > 1 and not settings.allow_mixed_features:
@@ -100,11 +101,11 @@ def study(
         except filelock.Timeout as error:
             raise InputError(f"another study is writing to {out}; wait for it, or choose another folder") from error
         work = Work(out / "progress" / "tasks", workers=workers, scheduler=scheduler, progress=progress)
-        findings = analysis.analyse(data, settings, stack.enter_context(contextlib.closing(work)))
-        _write(out, findings, settings, method, simulated=is_simulated(read), source=table)
+        findings = kind.analyse(data, settings, stack.enter_context(contextlib.closing(work)))
+        written = _write(out, findings, method, simulated=is_simulated(read), source=table)
         shutil.rmtree(out / "progress" / "tasks", ignore_errors=True)
-    tables = {Path(name).stem: content for name, content in findings.tables.items()}
-    return StudyResult(tables, findings.summary, read.notes, out)
+    tables = {Path(name).stem: content for name, content in written.items()}
+    return StudyResult(tables, findings.summary, read.notes, out, findings.warnings)
 
 
 def is_simulated(table: ClinicTable) -> bool:
@@ -113,36 +114,44 @@ def is_simulated(table: ClinicTable) -> bool:
 
 
 def _write(
-    out: Path, findings: Findings, config: StudyConfig, method: dict[str, list[str]], *, simulated: bool, source: object
-) -> None:
-    data = findings.data
-    saved = SavedStudy(config, data.predictors, TrainingRange.of(data.x), method, simulated, findings.models)
+    out: Path, findings: Findings, method: dict[str, list[str]], *, simulated: bool, source: object
+) -> dict[str, pd.DataFrame]:
+    """Writes the study's files, and gives the tables among them by file name."""
+    data, config = findings.data, findings.config
+    saved = SavedStudy(
+        config, data.predictors, TrainingRange.of(data.x), method, simulated, findings.models, findings.baseline
+    )
     model = saved_bytes(saved)
+    tables = findings.tables | shared_sections.cohort_tables(data)
+    sections = [*findings.sections, shared_sections.cohort(data, tables), shared_sections.methods(findings, method)]
+    figures = figure_files(sections, simulated=simulated)
     page = study_page(
         config.title or f"{config.kind.capitalize()} study of {config.target}",
         findings.summary,
-        [*findings.sections, sections.cohort(data), sections.methods(findings, config, method)],
+        sections,
         simulated=simulated,
-        files=[*findings.tables, *(f"{name}/report.html" for name in findings.companions)],
+        files=[*tables, *figures, *(f"{name}/report.html" for name in findings.companions)],
+        warnings=findings.warnings,
     )
-    if isinstance(source, str | Path) and Path(source).resolve() in [
-        (out / name).resolve() for name in findings.tables
-    ]:
+    if isinstance(source, str | Path) and Path(source).resolve() in [(out / name).resolve() for name in tables]:
         raise InputError(f"{source} would be overwritten by the study's own table of that name; choose another folder")
     _clear(out, spare=Path(source) if isinstance(source, str | Path) else None)
-    index = {"files": [*findings.tables, *(f"{name}/{INDEX_FILE}" for name in findings.companions)]}
+    index = {"files": [*tables, *figures, *(f"{name}/{INDEX_FILE}" for name in findings.companions)]}
     write_file(out / INDEX_FILE, json.dumps(index | {"config": config.model_dump(mode="json")}, indent=1))
-    for name, table in findings.tables.items():
+    for name, table in tables.items():
         table = table.assign(**{SIMULATED_COLUMN: True}) if simulated else table
         if name.endswith(".parquet"):
             with replacing(out / name) as partial:
                 table.to_parquet(partial, index=False, compression="zstd")
         else:
             write_csv(out / name, table, digits=10)
+    for name, content in figures.items():
+        write_file(out / name, content)
     for name, companion in findings.companions.items():
-        _write(out / name, companion, config, method, simulated=simulated, source=source)
+        _write(out / name, companion, method, simulated=simulated, source=source)
     write_file(out / MODEL_FILE, model)
     write_file(out / "report.html", page)
+    return tables
 
 
 def _clear(out: Path, *, spare: Path | None) -> None:

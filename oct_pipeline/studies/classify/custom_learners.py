@@ -1,4 +1,4 @@
-"""The classifiers that no library supplies in the form a search needs, and every classifier's scores on one footing."""
+"""Our own forest, AdaBoost and bagging, the TabPFN wrapper, and any learner's scores in one form."""
 
 from typing import Any, Self
 
@@ -23,7 +23,14 @@ def scores(estimator: Any, z: np.ndarray) -> np.ndarray:
 
 
 def by_class(decisions: np.ndarray) -> np.ndarray:
+    """A decision function with a column for each class, also where there are only two."""
     return np.column_stack([np.zeros(len(decisions)), decisions]) if decisions.ndim == 1 else decisions
+
+
+def _fitted_classes(y: np.ndarray) -> np.ndarray:
+    """Each class gets a model against the rest, but of two only the second needs one."""
+    classes = np.unique(y)
+    return classes[1:] if len(classes) == 2 else classes
 
 
 class ForestClassifier(ClassifierMixin, BaseEstimator):
@@ -35,17 +42,21 @@ class ForestClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self, n_estimators: int = 200, max_features: float = 0.3, min_samples_leaf: float = 0.005, seed: int = 0
     ):
-        self.n_estimators, self.max_features = n_estimators, max_features
-        self.min_samples_leaf, self.seed = min_samples_leaf, seed
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.seed = seed
 
     def fit(self, z: np.ndarray, y: np.ndarray) -> Self:
-        self.classes_, data = np.unique(y), trees.binned(z)
-        tried, leaf = max(int(self.max_features * z.shape[1]), 1), int(np.ceil(self.min_samples_leaf * len(y)))
+        self.classes_ = np.unique(y)
+        data = trees.binned(z)
+        tried = max(int(self.max_features * z.shape[1]), 1)
+        leaf = int(np.ceil(self.min_samples_leaf * len(y)))
         self.forests_ = [
             trees.forest(
                 data, y == label, np.arange(len(y)), trees=self.n_estimators, tried=tried, min_leaf=leaf, seed=self.seed
             )
-            for label in self.classes_[int(len(self.classes_) == 2) :]
+            for label in _fitted_classes(y)
         ]
         return self
 
@@ -66,25 +77,30 @@ class AdaBoost(BaseEstimator):
     """scikit-learn's AdaBoost on quicker trees; for more than two classes, one for each against the rest."""
 
     def __init__(self, n_estimators: int = 50, max_depth: int = 1, learning_rate: float = 1.0) -> None:
-        self.n_estimators, self.max_depth, self.learning_rate = n_estimators, max_depth, learning_rate
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
 
     def fit(self, z: np.ndarray, y: np.ndarray) -> Self:
-        z, classes = np.ascontiguousarray(z), np.unique(y)
-        self.boosted_ = [self._boost(z, trees.binned(z), y == label) for label in classes[int(len(classes) == 2) :]]
+        z = np.ascontiguousarray(z)
+        self.boosted_ = [self._boost(z, trees.binned(z), y == label) for label in _fitted_classes(y)]
         return self
 
     def _boost(self, z: np.ndarray, data: trees.Binned, truth: np.ndarray) -> trees.Trees:
-        weights, rows, target, grown = np.ones(len(z)), np.arange(len(z)), truth.astype(float), []
+        weights = np.ones(len(z))
+        rows = np.arange(len(z))
+        target = truth.astype(float)
+        grown = []
         for _ in range(self.n_estimators):
             nodes = trees.grow(*data, rows, target, weights, z.shape[1], self.max_depth, 0, 0, 0)
             wrong = (trees.tree_values(nodes, z) > 0.5) != truth
             error = weights @ wrong / len(z)
-            say = self.learning_rate * np.log((1 - error) / error) if error else 1.0
-            nodes[:, trees.VALUE] = np.where(nodes[:, trees.VALUE] > 0.5, say, -say)
+            vote = self.learning_rate * np.log((1 - error) / error) if error else 1.0
+            nodes[:, trees.VALUE] = np.where(nodes[:, trees.VALUE] > 0.5, vote, -vote)
             grown.append(nodes)
             if not 0 < error < 0.5:
                 break
-            weights = np.maximum(weights * np.exp(say * wrong), 1e-9)
+            weights = np.maximum(weights * np.exp(vote * wrong), 1e-9)
             weights /= weights.mean()
         return trees.Trees(grown)
 
@@ -104,10 +120,12 @@ class Bagged(BaseEstimator):
     """Bagging within each class, so that no sample lacks a rare one."""
 
     def __init__(self, estimator: Any, seed: int = 0) -> None:
-        self.estimator, self.seed = estimator, seed
+        self.estimator = estimator
+        self.seed = seed
 
     def fit(self, z: np.ndarray, y: np.ndarray) -> Self:
-        rng, members = np.random.default_rng(self.seed), [np.flatnonzero(y == label) for label in np.unique(y)]
+        rng = np.random.default_rng(self.seed)
+        members = [np.flatnonzero(y == label) for label in np.unique(y)]
         samples = (np.concatenate([rng.choice(rows, len(rows)) for rows in members]) for _ in range(20))
         self.estimators_ = [clone(self.estimator).fit(z[rows], y[rows]) for rows in samples]
         return self

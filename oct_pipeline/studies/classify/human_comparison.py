@@ -1,36 +1,14 @@
-"""Tests between groups of rows, and between a classifier's calls and people's."""
+"""A classifier against people who called the same rows."""
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.studies.classify.metrics import call_metrics
+from oct_pipeline.studies.classify.metrics import call_metrics, denominators, macro_auc
 from oct_pipeline.studies.classify.targets import Classes, read_labels
 from oct_pipeline.studies.data.dataset import Dataset
-
-
-def characteristics(data: Dataset, sides: np.ndarray, names: list[str]) -> pd.DataFrame:
-    """Each predictor in the groups that `sides` numbers, with Welch's test or the chi-square test."""
-    rows = []
-    for predictor, (_, values) in zip(data.predictors, data.values(np.arange(len(sides))).items(), strict=True):
-        parts = [values[sides == side].dropna() for side in range(len(names))]
-        head = {"predictor": predictor.name, "missing": int(values.isna().sum())}
-        if predictor.levels or values.dropna().isin([0, 1]).all():
-            levels = predictor.levels or ("0", "1")
-            counts = np.array([np.bincount(part.astype(int), minlength=len(levels)) for part in parts])
-            seen = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-            test = {"test": "chi-square", "p": stats.chi2_contingency(seen).pvalue}
-            for level in range(len(levels) == 2, len(levels)):
-                cells = [f"{own[level]} ({own[level] / max(own.sum(), 1):.1%})" for own in counts]
-                rows.append(head | {"level": levels[level]} | dict(zip(names, cells, strict=True)) | test)
-                test = {}
-        else:
-            usable = all(len(part) > 1 and part.std() > 0 for part in parts)
-            test = {"test": "Welch", "p": stats.f_oneway(*parts, equal_var=False).pvalue if usable else np.nan}
-            cells = [f"{part.mean():.4g} ± {part.std():.3g}" for part in parts]
-            rows.append(head | {"level": ""} | dict(zip(names, cells, strict=True)) | test)
-    return pd.DataFrame(rows)
+from oct_pipeline.studies.data.folds import resampled_weights
 
 
 def human_calls(data: Dataset, column: str, classes: Classes) -> np.ndarray:
@@ -42,28 +20,49 @@ def human_calls(data: Dataset, column: str, classes: Classes) -> np.ndarray:
     return np.array([codes[label.casefold()] if label else -1 for label in labels])
 
 
-def against_human(y: np.ndarray, model: np.ndarray, human: np.ndarray, classes: int) -> pd.DataFrame:
-    """Both on the rows that the person called. `p` is the paper's test of two proportions.
+def against_human(
+    y: np.ndarray, probabilities: np.ndarray, calls: np.ndarray, human: np.ndarray, patients: np.ndarray, *, seed: int
+) -> pd.DataFrame:
+    """A row for each metric, on the rows that the person called. A person's AUC is that of their calls.
 
-    Where both are judged on the same rows, McNemar's exact test is the better one.
+    The difference has a 95 % interval from resampling patients. `p` is the test of two proportions, which the
+    axial-length paper uses; since both sides call the same rows, `p_mcnemar` is the better test. Both take rows as
+    independent.
     """
-    from statsmodels.stats.proportion import proportions_ztest
+    y, probabilities, calls, patients, human = (each[human >= 0] for each in (y, probabilities, calls, patients, human))
+    classes = probabilities.shape[1]
+    sides = [(calls, macro_auc(y, probabilities)), (human, macro_auc(y, np.eye(classes)[human]))]
 
-    y, model, human = (values[human >= 0] for values in (y, model, human))
-    over = {"accuracy": lambda calls: y >= 0}
-    if classes == 2:
-        over |= {"recall": lambda calls: y == 1, "specificity": lambda calls: y == 0}
-        over |= {"ppv": lambda calls: calls == 1, "npv": lambda calls: calls == 0}
-    ours, theirs, rows = call_metrics(y, model, classes), call_metrics(y, human, classes), []
+    def both(weights: np.ndarray) -> list[dict[str, float]]:
+        return [call_metrics(y, called, classes, weights) | {"auc": auc(weights)} for called, auc in sides]
+
+    resampled_ours, resampled_theirs = zip(*map(both, resampled_weights(patients, seed=seed)), strict=True)
+    differences = pd.DataFrame(resampled_ours) - pd.DataFrame(resampled_theirs)
+    ours, theirs = both(np.ones(len(y)))
+    rows = []
     for name in ours:
-        row = {"metric": name, "model": ours[name], "human": theirs[name]}
-        if name in over:
-            right = [(calls == y)[over[name](calls)] for calls in (model, human)]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                row["p"] = proportions_ztest(np.array([each.sum() for each in right]), np.array(list(map(len, right))))[
-                    1
-                ]
-            if name not in ("ppv", "npv") and (differing := int((right[0] != right[1]).sum())):
-                row["p_mcnemar"] = stats.binomtest(int((right[0] & ~right[1]).sum()), differing).pvalue
+        row = {"metric": name, "model": ours[name], "human": theirs[name], "difference": ours[name] - theirs[name]}
+        row["difference_low"], row["difference_high"] = differences[name].quantile([0.025, 0.975])
+        row["p_difference"] = _resampled_p(differences[name].dropna())
+        if name == "accuracy" or (classes == 2 and name in denominators(y, calls)):
+            right = [(called == y)[denominators(y, called)[name]] for called in (calls, human)]
+            row |= _tests_of_shares(*right, paired=name not in ("ppv", "npv"))
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _resampled_p(differences: pd.Series) -> float:
+    """Twice the share of the resamples on the rarer side of zero."""
+    rarer = min((differences <= 0).sum(), (differences >= 0).sum())
+    return min(2 * (rarer + 1) / (len(differences) + 1), 1.0) if len(differences) else np.nan
+
+
+def _tests_of_shares(ours: np.ndarray, theirs: np.ndarray, *, paired: bool) -> dict[str, float]:
+    """From whether each call of the two sides was right."""
+    from statsmodels.stats.proportion import proportions_ztest
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = {"p": proportions_ztest(np.array([ours.sum(), theirs.sum()]), np.array([len(ours), len(theirs)]))[1]}
+    if paired and (differing := int((ours != theirs).sum())):
+        found["p_mcnemar"] = stats.binomtest(int((ours & ~theirs).sum()), differing).pvalue
+    return found

@@ -20,11 +20,11 @@ from oct_pipeline.studies.classify.custom_learners import Bagged, scores
 from oct_pipeline.studies.classify.forest_imputer import ForestImputer
 from oct_pipeline.studies.classify.learners import LEARNERS, Learner
 from oct_pipeline.studies.classify.screening import screen
-from oct_pipeline.studies.classify.tuning import Z_LIMIT, Folds, Trial, Tuner, oversampled
+from oct_pipeline.studies.classify.tuning import Z_LIMIT, InnerFolds, Trial, Tuner, oversampled
 from oct_pipeline.studies.config import SIMPLE_LEARNERS, ClassifyConfig
 from oct_pipeline.studies.estimators.standardizer import Standardizer
+from oct_pipeline.studies.findings import SELECTED
 
-SELECTED = "selected"
 _ROWS_FOR_RANKING, _BACKGROUND_FOR_RANKING = 200, 4
 
 
@@ -52,6 +52,8 @@ def develop(
 
 
 class _Development:
+    """The state of `develop`: the prepared rows, the inner folds, and each model with its best trial."""
+
     def __init__(
         self,
         x: np.ndarray,
@@ -61,7 +63,9 @@ class _Development:
         config: ClassifyConfig,
         measured: np.ndarray,
     ) -> None:
-        self.config, self.y, self.owner = config, y, owner
+        self.config = config
+        self.y = y
+        self.owner = owner
         self.log: dict[str, list[dict[str, Any]]] = {"search": [], "screening": [], "forward_selection": []}
         kept = np.isnan(x).mean(axis=0) <= config.max_missing
         x = np.where(kept, x, np.nan)
@@ -69,16 +73,18 @@ class _Development:
         imputer = ForestImputer(config.seed).fit(x) if config.imputer == "miceforest" else None
         x = imputer.transform(x) if imputer else x
         scaler = Standardizer(Z_LIMIT).fit(x)
-        self.z, self.columns = scaler.transform(x), np.flatnonzero(scaler.slope_)
+        self.z = scaler.transform(x)
+        self.columns = np.flatnonzero(scaler.slope_)
         if not len(self.columns):
             raise InputError("no predictor varies in the training rows, or all are missing more often than max_missing")
         if config.screen:
             table = screen(self.z[:, self.columns], measured.astype(float)).assign(column=self.columns)
-            self.log["screening"], self.columns = table.to_dict("records"), self.columns[table["dropped"] == ""]
+            self.log["screening"] = table.to_dict("records")
+            self.columns = self.columns[table["dropped"] == ""]
         self.preparation = Preparation(
             imputer, scaler, kept, owner, shapley.background(self.z, owner, seed=config.seed)
         )
-        self.folds = Folds(x, y, groups, count=config.inner_folds, score=config.score, seed=config.seed)
+        self.folds = InnerFolds(x, y, groups, count=config.inner_folds, score=config.score, seed=config.seed)
         self.trials: dict[str, Trial] = {}
         self.models: dict[str, Classifier] = {}
 
@@ -104,7 +110,9 @@ class _Development:
                 best = max(
                     best, self._tuned(winner, (best.oversampling,), config.refine), key=lambda trial: trial.score
                 )
-            selected = self._fitted(LEARNERS[winner], self._forward(winner, best) if config.forward_selection else best)
+            selected = self._fitted(
+                LEARNERS[winner], self._forward_selection(winner, best) if config.forward_selection else best
+            )
         selected = dataclasses.replace(selected, setting=f"{winner}: {selected.setting}".removesuffix(": "))
         return Developed({SELECTED: selected} | {name: self.models[name] for name in config.models}, winner, self.log)
 
@@ -124,17 +132,16 @@ class _Development:
     def _fitted(self, learner: Learner, trial: Trial, remark: str = "") -> Classifier:
         z, y = oversampled(self.z, self.y, trial.oversampling, self.config.seed)
         estimator = learner.fit(trial.settings, z[:, trial.columns], y, self.config.seed)
-        remarks = [
-            remark,
-            _described(trial.settings),
-            (trial.oversampling != "none") * f"{trial.oversampling} oversampling",
-        ]
+        remarks = [remark, _described(trial.settings)]
+        if trial.oversampling != "none":
+            remarks.append(f"{trial.oversampling} oversampling")
         if len(trial.columns) < len(self.columns):
             remarks.append(f"{len(set(self.owner[trial.columns]))} predictors")
         calibration = Calibration(trial.held_out, self.y, self.config.threshold)
         return Classifier(", ".join(filter(None, remarks)), self.preparation, trial.columns, calibration, estimator)
 
     def _combine(self, name: str, members: list[str]) -> None:
+        """The average or the vote of the tuned learners `members`."""
         logs = np.mean(
             [self.models[member].calibration.log_proba(self.trials[member].held_out) for member in members], axis=0
         )
@@ -161,9 +168,11 @@ class _Development:
         self.trials[name] = self.folds.attempt(Learner(make), {}, best.oversampling, self.columns)
         self.models[name] = self._fitted(Learner(make), self.trials[name], base)
 
-    def _forward(self, name: str, best: Trial) -> Trial:
+    def _forward_selection(self, name: str, best: Trial) -> Trial:
         """The fewest leading predictors, by SHAP on the inner folds' held-out rows, that reach the best score."""
-        learner, folds, shares = dataclasses.replace(LEARNERS[name], stages=(), staged=None), self.folds, []
+        learner = dataclasses.replace(LEARNERS[name], stages=(), staged=None)
+        folds = self.folds
+        shares = []
         owner = self.owner[self.columns]
         for (known, y), z, (_, rows) in zip(folds.training(best.oversampling), folds.z, folds.splits, strict=True):
             predict = partial(_log_odds, learner.fit(best.settings, known[:, self.columns], y, folds.seed))
@@ -175,7 +184,7 @@ class _Development:
             shares.append(np.abs(values).mean(axis=(0, 2)))
         ranked = [place for place in np.argsort(-np.mean(shares, axis=0), kind="stable") if place in owner]
         trials = []
-        # Each of the first few sizes, then steps of about a third.
+        # Each of the first few sizes, then steps of about a third. The report lists this among its departures.
         for size in np.unique(np.geomspace(1, len(ranked), 2 + int(3.5 * np.log(len(ranked)))).round().astype(int)):
             trials.append(
                 folds.attempt(learner, best.settings, best.oversampling, self.columns[np.isin(owner, ranked[:size])])

@@ -30,7 +30,7 @@ class Classes:
 
 def dataset(table: ClinicTable, config: ClassifyConfig) -> Dataset:
     """Its `y` is the measurement if there are cuts, and otherwise the class's label."""
-    outcome = list(map(table.require, config.human))
+    outcome = list(map(table.require, (*config.human, *config.other_human)))
     if improved := config.improved:
         table, y = _improvement(table, config, improved)
         outcome += [] if improved.visit else [improved.after]
@@ -57,8 +57,7 @@ def read_labels(table: ClinicTable, column: str) -> np.ndarray:
 
 def classes_of(data: Dataset, config: ClassifyConfig, cuts: tuple[float, ...]) -> Classes:
     if cuts:
-        spans = [f"from {low:g} to under {high:g}" for low, high in itertools.pairwise(cuts)]
-        meanings = [f"under {cuts[0]:g}", *spans, f"{cuts[-1]:g} or more"]
+        meanings = cut_meanings(cuts)
         classes = Classes(np.digitize(data.y, cuts), list(map(str, range(len(meanings)))), meanings)
     else:
         names = _ordered(pd.Series(data.y).value_counts(), config)
@@ -72,6 +71,11 @@ def classes_of(data: Dataset, config: ClassifyConfig, cuts: tuple[float, ...]) -
                 " class; use fewer folds, or join the class to another"
             )
     return classes
+
+
+def cut_meanings(cuts: tuple[float, ...]) -> list[str]:
+    spans = [f"from {low:g} to under {high:g}" for low, high in itertools.pairwise(cuts)]
+    return [f"under {cuts[0]:g}", *spans, f"{cuts[-1]:g} or more"]
 
 
 def _ordered(counts: pd.Series, config: ClassifyConfig) -> list[str]:

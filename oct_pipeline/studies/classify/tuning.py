@@ -48,9 +48,13 @@ class Trial:
     held_out: np.ndarray
 
 
-class Folds:
+class InnerFolds:
+    """The inner folds of patients, and the score of any learner on them."""
+
     def __init__(self, x: np.ndarray, y: np.ndarray, groups: np.ndarray, *, count: int, score: str, seed: int) -> None:
-        self.y, self.seed, self._measure = y, seed, score
+        self.y = y
+        self.seed = seed
+        self._measure = score
         rarest = min(len(set(groups[y == label])) for label in range(y.max() + 1))
         self.splits = patient_folds(groups, max(min(count, rarest), 2), seed=seed, classes=y)
         if any(len(set(y[train])) <= y.max() for train, _ in self.splits):
@@ -90,8 +94,11 @@ class Folds:
 class Tuner:
     """Searches of one learner under one oversampling. No settings are tried twice."""
 
-    def __init__(self, folds: Folds, learner: Learner, oversampling: str, columns: np.ndarray) -> None:
-        self._folds, self._learner, self._fixed = folds, learner, (oversampling, columns)
+    def __init__(self, folds: InnerFolds, learner: Learner, oversampling: str, columns: np.ndarray) -> None:
+        self._folds = folds
+        self._learner = learner
+        self._oversampling = oversampling
+        self._columns = columns
         self._trials: dict[tuple[float, ...], Trial] = {}
 
     def run(self, search: str | None, budget: int) -> Trial:
@@ -99,15 +106,13 @@ class Tuner:
         spans = self._learner.spans
         if not spans or not search:
             return self._attempt(tuple(span.usual for span in spans.values()))
-        candidates = {"grid": self._grid, "random": self._random, "tpe": self._tpe, "stepwise": self._stepwise}[search](
-            budget
-        )
-        return max(candidates, key=lambda trial: trial.score)
+        searches = {"grid": self._grid, "random": self._random, "tpe": self._tpe, "stepwise": self._stepwise}
+        return max(searches[search](budget), key=lambda trial: trial.score)
 
     def _attempt(self, values: tuple[float, ...]) -> Trial:
         if values not in self._trials:
             settings = dict(zip(self._learner.spans, values, strict=True))
-            self._trials[values] = self._folds.attempt(self._learner, settings, *self._fixed)
+            self._trials[values] = self._folds.attempt(self._learner, settings, self._oversampling, self._columns)
         return self._trials[values]
 
     def _at(self, places: np.ndarray | list[float]) -> Trial:
@@ -123,7 +128,8 @@ class Tuner:
 
     def _stepwise(self, budget: int) -> list[Trial]:
         """One setting at a time, with the others at their best so far."""
-        best, spans = self.run(None, 1), self._learner.spans
+        best = self.run(None, 1)
+        spans = self._learner.spans
         for name, span in spans.items():
             steps = max(budget // len(spans), 2)
             for step in range(steps):
@@ -136,7 +142,8 @@ class Tuner:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        spans, found = self._learner.spans, []
+        spans = self._learner.spans
+        found = []
         space: dict = dict.fromkeys(spans, optuna.distributions.FloatDistribution(0, 1))
         sampler = optuna.samplers.TPESampler(seed=self._folds.seed, n_startup_trials=max(budget // 6, 2))
         study = optuna.create_study(direction="maximize", sampler=sampler)

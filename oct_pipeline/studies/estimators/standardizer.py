@@ -1,6 +1,6 @@
 """Filling gaps and scaling, learnt from training rows."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -9,14 +9,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 class Standardizer(TransformerMixin, BaseEstimator):
     """Medians for missing values, then z-scores within ± `limit`. A column that is empty or constant becomes 0.
 
-    This does the work of `SimpleImputer` and `StandardScaler` in a twentieth of their time, which counts in a search.
+    It does the work of scikit-learn's `SimpleImputer` and `StandardScaler` without their checks of the input, since
+    every inner fold fits one. `benchmarks/libraries.py standardizer` compares the two.
     """
 
     def __init__(self, limit: float | None = None) -> None:
         self.limit = limit
 
-    def fit(self, x: np.ndarray, y: object = None) -> Self:
-        ordered, known = np.sort(x, axis=0), np.isfinite(x).sum(axis=0)
+    def fit(self, x: np.ndarray, y: Any = None) -> Self:
+        # NaN sorts last, so a column's known values come first.
+        ordered = np.sort(x, axis=0)
+        known = np.isfinite(x).sum(axis=0)
         middle = np.take_along_axis(ordered, np.array([(known - 1).clip(0) // 2, known // 2]), axis=0)
         self.median_ = np.nan_to_num(middle.mean(axis=0))
         filled = self.fill(x)

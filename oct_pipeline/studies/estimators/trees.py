@@ -2,6 +2,7 @@
 
 A search fits millions of trees on about a hundred rows, where scikit-learn spends most of its time on checking and
 sorting. Here each column is ranked once, into at most 256 bins, and a node visits only the bins that its rows fill.
+`benchmarks/libraries.py trees` compares them with LightGBM's.
 """
 
 from __future__ import annotations
@@ -51,8 +52,10 @@ class Trees:
         splits = self.nodes[self.nodes[:, FEATURE] >= 0]
         return np.bincount(splits[:, FEATURE].astype(int), splits[:, GAIN], columns)
 
-    def for_shap(self) -> dict[str, Any]:
-        """In the form that `shap.TreeExplainer` takes."""
+    def shap_values(self, x: np.ndarray) -> np.ndarray:
+        """Each column's share in the sum of the trees, (row, column), by the shap library's Tree SHAP."""
+        import shap
+
         trees = []
         for nodes in np.split(self.nodes, self.starts[1:-1]):
             left = np.where(nodes[:, FEATURE] < 0, -1, nodes[:, LEFT]).astype(int)
@@ -61,7 +64,7 @@ class Trees:
             trees.append(
                 children | fields | {"values": nodes[:, [VALUE]], "node_sample_weight": nodes[:, WEIGHT].copy()}
             )
-        return {"trees": trees, "base_offset": 0.0}
+        return shap.TreeExplainer({"trees": trees, "base_offset": 0.0}).shap_values(x, check_additivity=False)
 
 
 def forest(

@@ -12,13 +12,15 @@ from oct_pipeline.studies.config import ForecastConfig
 from oct_pipeline.studies.data.dataset import Dataset, build_dataset
 from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.data.encoding import by_predictor
-from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.forecast import cross_validation, report
-from oct_pipeline.studies.forecast.forecasters import Forecaster, check_counts
-from oct_pipeline.studies.forecast.ngboost_forecaster import NGBoostForecaster
+from oct_pipeline.studies.findings import BASELINE, SELECTED, Findings
+from oct_pipeline.studies.forecast import cross_validation, report, scoring
+from oct_pipeline.studies.forecast.forecasters import Forecaster, ForestForecaster, check_counts
+from oct_pipeline.studies.verdict import too_few_to_train
 from oct_pipeline.studies.work import Arrays, Work
 
-_MOST_EXPLAINED, MOST_LEFT_OUT_IN_TURN = 1000, 500
+MOST_LEFT_OUT_IN_TURN = 500
+# A forest's deep trees take longer to explain.
+_MOST_EXPLAINED, _MOST_EXPLAINED_BY_FOREST = 1000, 150
 
 
 def dataset(table: ClinicTable, config: ForecastConfig) -> Dataset:
@@ -41,44 +43,62 @@ def analyse(data: Dataset, config: ForecastConfig, work: Work) -> Findings:
         for name in config.models
     ]
     results = work.run("Fitting", [*finals, *tasks.values()])
-    fitted: dict[str, Arrays] = dict(zip(config.models, results, strict=False))
+    models = {name: saved.unpacked(found["model"]) for name, found in zip(config.models, results, strict=False)}
     folds = dict(zip(tasks, results[len(finals) :], strict=True))
 
+    winner = min(models, key=lambda name: models[name].inner_score_)
+    settings = {name: model.setting_ for name, model in models.items()}
+    fold_winners = cross_validation.winners(folds, config)
+    if len(models) > 1:
+        folds |= {(SELECTED, *place): folds[name, *place] for place, name in fold_winners.items()}
+        models = {SELECTED: models[winner]} | models
+        settings[SELECTED] = f"{winner}: {settings[winner]}"
     predictions = cross_validation.prediction_table(data, config, folds)
-    metrics = cross_validation.metric_table(data, config, predictions)
-    chosen = metrics["model"][metrics["chosen"]].item()
-    models = {name: saved.unpacked(fitted[name]["model"]) for name in sorted(fitted, key=lambda name: name != chosen)}
-    metrics["setting"] = metrics["model"].map({name: model.setting_ for name, model in models.items()})
+    metrics = scoring.metric_table(data, config, predictions, [*models, BASELINE])
+    metrics["setting"] = metrics["model"].map(settings)
+
     by_repeat = cross_validation.importance_by_repeat(data, folds)
     means = by_repeat.groupby(level=0).mean().T
-    importance = pd.concat([means[chosen].rename("importance"), means[list(config.models)]], axis=1)
-    shap = None
-    if "ngboost" in fitted:
-        explained = fitted["ngboost"]
-        shap = pd.DataFrame(by_predictor(explained["shap"], data.owner), explained["explained"], data.names)
-        importance["ngboost_shap"] = shap.abs().mean()
+    importance = pd.concat([means[winner].rename("importance"), means[list(config.models)]], axis=1)
+    shap = _shap_values(models[winner], data)
+    importance["shap"] = shap.abs().mean()
+    if "ngboost" in models:
+        importance["ngboost_shap"] = (
+            (shap if winner == "ngboost" else _shap_values(models["ngboost"], data)).abs().mean()
+        )
     importance = importance.sort_values("importance", ascending=False, kind="stable").reset_index(names="predictor")
 
-    pmfs = {
-        row: pmf
-        for (model, repeat, _), found in folds.items()
-        if (model, repeat) == (chosen, 1)
-        for row, pmf in zip(found["rows"], found["pmf"], strict=True)
-    }
+    first_repeat = [found for (name, repeat, _), found in folds.items() if (name, repeat) == (next(iter(models)), 1)]
+    pmfs = {row: pmf for found in first_repeat for row, pmf in zip(found["rows"], found["pmf"], strict=True)}
+    caption = report.choice_caption(winner, fold_winners.values(), config)
     return Findings(
-        data,
-        {"metrics.csv": metrics, "predictions.csv": predictions.reset_index(drop=True), "importance.csv": importance},
-        models,
-        report.summary(metrics, config),
-        report.sections(data, config, metrics, predictions, by_repeat, shap, pmfs),
-        report.methods(config, predictions),
-        report.departures(config),
+        data=data,
+        config=config,
+        tables={
+            "metrics.csv": metrics,
+            "predictions.csv": predictions.reset_index(drop=True),
+            "importance.csv": importance,
+        },
+        models=models,
+        baseline=scoring.baseline_of(data.y),
+        summary=report.summary(metrics, winner),
+        warnings=too_few_to_train(data.groups.max() + 1, data.x.shape[1]),
+        sections=[
+            *report.performance(metrics, predictions, winner, caption),
+            report.drivers(data, config, by_repeat, shap, winner),
+            report.examples(data, config, pmfs),
+        ],
+        methods=report.methods(config, predictions),
+        departures=report.departures(config),
     )
 
 
 def _fitted(model: Forecaster, x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Arrays:
-    found = {"model": saved.packed(model.fit(x, y, groups))}
-    if isinstance(model, NGBoostForecaster):
-        rows = np.random.default_rng(model.seed).permutation(len(y))[:_MOST_EXPLAINED]
-        found |= {"explained": rows, "shap": model.shap_values(x[rows])}
-    return found
+    return {"model": saved.packed(model.fit(x, y, groups))}
+
+
+def _shap_values(model: Forecaster, data: Dataset) -> pd.DataFrame:
+    """For a sample of the rows, which are the index."""
+    count = _MOST_EXPLAINED_BY_FOREST if isinstance(model, ForestForecaster) else _MOST_EXPLAINED
+    rows = np.random.default_rng(model.seed).permutation(len(data.y))[:count]
+    return pd.DataFrame(by_predictor(model.shap_values(data.x[rows]), data.owner), rows, data.names)

@@ -15,26 +15,35 @@ _FAMILIES: dict[str, Any] = {"negative_binomial": NegativeBinomial, "tilted": Ti
 
 
 class NGBoostForecaster(Forecaster):
-    """Depth, number of trees and, under `auto`, the distribution are chosen by the ranked probability score.
+    """Forecasts the whole distribution of a count by NGBoost.
+
+    The depth, the number of trees and, under `auto`, the distribution are chosen by the ranked probability score.
 
     Importance is the percentage of the fall in squared error that the trees of the first parameter owe to a column.
+
+    Args:
+        inner_folds: Folds of patients that make those choices.
+        seed: Fixes those folds and the trees.
+        distribution: `negative_binomial`, `tilted` (the training counts' own, reweighted) or `auto`.
+
+    >>> import numpy as np
+    >>> thickness_um = np.arange(200.0, 400.0, 5)[:, None]
+    >>> model = NGBoostForecaster(inner_folds=2).fit(thickness_um, thickness_um[:, 0] // 40)
+    >>> int(model.predict_pmf([[300.0]]).argmax())
+    7
     """
 
     def __init__(self, inner_folds: int = 5, seed: int = 0, distribution: str = "auto") -> None:
-        self.inner_folds, self.seed, self.distribution = inner_folds, seed, distribution
-
-    def predict_pmf(self, x: Any) -> np.ndarray:
-        return self._pmf(self._parameters(self._scaled(x)))
+        super().__init__(inner_folds, seed)
+        self.distribution = distribution
 
     def shap_values(self, x: Any) -> np.ndarray:
         """Each column's share, (row, column), in the distance of a row's mean from that of the average row.
 
         Tree SHAP divides each parameter exactly, and the mean's slope between the two rows turns that into counts.
         """
-        import shap
-
         scaled = self._scaled(x)
-        shares = np.array([shap.TreeExplainer(grown.for_shap()).shap_values(scaled) for grown in self.trees_])
+        shares = np.array([grown.shap_values(scaled) for grown in self.trees_])
         ends = self._parameters(scaled)
         places, weights = np.polynomial.legendre.leggauss(8)
         slopes = np.zeros((2, len(scaled)))
@@ -55,7 +64,8 @@ class NGBoostForecaster(Forecaster):
 
         means, losses = [], []
         for name, depth in self._shapes():
-            grown = boost(family := _FAMILIES[name](y), x, y, depth=depth, rounds=ROUNDS[-1], seed=self.seed)
+            family = _FAMILIES[name](y)
+            grown = boost(family, x, y, depth=depth, rounds=ROUNDS[-1], seed=self.seed)
             for parameters in family.start + np.stack([each.sums(new, ROUNDS) for each in grown], axis=2):
                 for power in _POWERS[name]:
                     pmf = _widened(family.pmf(parameters), power)
@@ -71,10 +81,15 @@ class NGBoostForecaster(Forecaster):
         self.family_ = _FAMILIES[name](y)
         self.trees_ = boost(self.family_, x, y, depth=depth, rounds=rounds, seed=self.seed)
         gains = self.trees_[0].gains(x.shape[1])
-        self.setting_, self.importance_ = f"{name}, depth {depth}, {rounds} trees", 100 * gains / (gains.sum() or 1)
+        self.setting_ = f"{name}, depth {depth}, {rounds} trees"
+        self.importance_ = 100 * gains / (gains.sum() or 1)
 
-    def _calibrate(self, held_out_means: np.ndarray, y: np.ndarray) -> None:
-        """The spread is learnt with the mean."""
+    def _calibrate(self, held_out_means: np.ndarray, held_out_losses: np.ndarray, y: np.ndarray) -> float:
+        # The spread was learnt with the mean, and the losses are already ranked probability scores.
+        return float(held_out_losses.mean())
+
+    def _distribution(self, x: np.ndarray) -> np.ndarray:
+        return self._pmf(self._parameters(x))
 
     def _pmf(self, parameters: np.ndarray) -> np.ndarray:
         return _widened(self.family_.pmf(parameters), self.power_)
@@ -83,7 +98,7 @@ class NGBoostForecaster(Forecaster):
         return self.family_.start + np.vstack([grown.sums(x) for grown in self.trees_]).T
 
     def _mean(self, x: np.ndarray) -> np.ndarray:
-        return self._pmf(self._parameters(x)) @ self.family_.support
+        return self._distribution(x) @ self.family_.support
 
 
 def _widened(pmf: np.ndarray, power: float) -> np.ndarray:

@@ -14,12 +14,13 @@ from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.estimators.standardizer import Standardizer
 from oct_pipeline.studies.findings import Findings
-from oct_pipeline.studies.trajectory import cross_validation, report, subsets
+from oct_pipeline.studies.trajectory import cross_validation, report, scoring, subsets
 from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.mixed_model import Sums, check_design
 from oct_pipeline.studies.trajectory.prediction import bounds_of, sides
 from oct_pipeline.studies.trajectory.predictor_ranking import rank
 from oct_pipeline.studies.trajectory.visit_data import VisitData
+from oct_pipeline.studies.verdict import too_few_to_train
 from oct_pipeline.studies.work import Work
 
 MAX_COLUMNS = 200
@@ -40,9 +41,6 @@ def dataset(table: ClinicTable, config: TrajectoryConfig) -> Dataset:
     for name in (*config.always, *config.bounds):
         if data.table.require(name) not in (*data.names, table.find(config.target)):
             raise InputError(f"{name} is in always or bounds, but is not a predictor that varies")
-    eye = None if config.by_eye else data.table.find("eye")
-    if eye and (both := int((pd.Series(data.table.labels(eye)).groupby(data.groups).nunique() > 1).sum())):
-        table.notes.append(f'The two eyes of {both} patients share one line; by_eye = "{eye}" models them apart.')
     _check_size(data, config)
     return data
 
@@ -50,15 +48,15 @@ def dataset(table: ClinicTable, config: TrajectoryConfig) -> Dataset:
 def analyse(data: Dataset, config: TrajectoryConfig, work: Work) -> Findings:
     side = sides(data.table, config)
     parts = {eye: data.subset(side == eye, eye) if eye else data for eye in sorted(set(side))}
-    courses = {eye: _course(part, config) for eye, part in parts.items()}
-    for eye, course in courses.items():
-        if course.groups.max() + 1 < 2 * config.folds:
+    visit_sets = {eye: _visit_data(part, config) for eye, part in parts.items()}
+    for eye, visits in visit_sets.items():
+        if visits.groups.max() + 1 < 2 * config.folds:
             raise InputError(
-                f"only {course.groups.max() + 1} patients have an {eye}; that is too few for a model of its own"
+                f"only {visits.groups.max() + 1} patients have an {eye}; that is too few for a model of its own"
             )
-        check_design(Standardizer().fit_transform(course.x), course.y, course.time, course.groups)
+        check_design(Standardizer().fit_transform(visits.x), visits.y, visits.time, visits.groups, visits.eyes)
     bounds = bounds_of(config)
-    rankings = {eye: rank(parts[eye], course, config, bounds, work) for eye, course in courses.items()}
+    rankings = {eye: rank(parts[eye], visits, config, bounds, work) for eye, visits in visit_sets.items()}
 
     tables = next(iter(rankings.values())).tables
     if config.by_eye:
@@ -73,24 +71,30 @@ def analyse(data: Dataset, config: TrajectoryConfig, work: Work) -> Findings:
         )
         averaged = tables["importance"].groupby("predictor", sort=False).mean(numeric_only=True)
         tables["importance"] = averaged.join(by_eye).reset_index()
-        tables["predictions"] = tables["predictions"].sort_values("line", kind="stable", ignore_index=True)
+        tables["predictions"] = tables["predictions"].set_axis(np.argsort(side, kind="stable")).sort_index()
     importance = tables["importance"].sort_values("importance", ascending=False, kind="stable", ignore_index=True)
     importance.insert(2, "w_minus", 1 - importance["importance"])
     importance.insert(3, "band", importance["importance"].map(subsets.band))
-    errors = cross_validation.error_table(tables["predictions"], seed=config.seed)
-    tables = {"metrics": cross_validation.metric_table(errors), **tables, "importance": importance, "errors": errors}
+    errors = scoring.error_table(tables["predictions"], data.groups, seed=config.seed)
+    tables = {"metrics": scoring.metric_table(errors), **tables, "importance": importance, "errors": errors}
+    fewest_patients = min(visits.groups.max() + 1 for visits in visit_sets.values())
     return Findings(
-        data,
-        {name + (".parquet" if name == "subsets" else ".csv"): table for name, table in tables.items()},
-        {cross_validation.MODEL: {eye: each.trajectory for eye, each in rankings.items()}},
-        report.summary(tables, config),
-        report.sections(tables, config),
-        report.methods(tables, config, exhaustive=all(map(cross_validation.is_exhaustive, courses.values()))),
-        report.departures(config, imputed=bool(np.isnan(data.x).any())),
+        data=data,
+        config=config,
+        tables={name + (".parquet" if name == "subsets" else ".csv"): table for name, table in tables.items()},
+        models={cross_validation.MODEL: {eye: each.trajectory for eye, each in rankings.items()}},
+        baseline={eye: [float(visits.y.mean())] for eye, visits in visit_sets.items()},
+        summary=report.summary(tables, config),
+        warnings=too_few_to_train(fewest_patients, data.x.shape[1]),
+        sections=report.sections(tables, config),
+        methods=report.methods(
+            tables, config, exhaustive=all(map(cross_validation.is_exhaustive, visit_sets.values()))
+        ),
+        departures=report.departures(tables, config),
     )
 
 
-def _course(data: Dataset, config: TrajectoryConfig) -> VisitData:
+def _visit_data(data: Dataset, config: TrajectoryConfig) -> VisitData:
     limits = {data.table.find(name): ends for name, ends in config.bounds.items()}
     bounds = np.array([limits.get(name, (-np.inf, np.inf)) for name in data.names], float)[data.owner].T
     nominal = (np.isin(data.x, (0, 1)) | np.isnan(data.x)).all(axis=0)
@@ -99,6 +103,7 @@ def _course(data: Dataset, config: TrajectoryConfig) -> VisitData:
         data.y,
         data.table.numbers(data.table.require(config.time)),
         data.groups,
+        data.eyes,
         subsets.predictor_bits(_always(data, config)),
         Imputer(data.owner, nominal, bounds, config.impute_by_patient),
         config.imputations,
@@ -112,20 +117,22 @@ def _always(data: Dataset, config: TrajectoryConfig) -> list[bool]:
 
 
 def _check_size(data: Dataset, config: TrajectoryConfig) -> None:
+    """Refuse too many predictors, saying how long their search would take."""
     free = _always(data, config).count(False)
     if free <= subsets.MAX_PREDICTORS:
         if data.x.shape[1] > MAX_COLUMNS:
             raise InputError(f"the predictors make {data.x.shape[1]} columns, over the limit of {MAX_COLUMNS}")
         return
     # A few fits on this table and machine give the rate.
-    x, times = (
-        Standardizer().fit_transform(data.x[:, :_MOST_TIMED]),
-        data.table.numbers(data.table.require(config.time)),
-    )
+    x = Standardizer().fit_transform(data.x[:, :_MOST_TIMED])
+    times = data.table.numbers(data.table.require(config.time))
     bits = 1 << np.arange(x.shape[1])
-    search = subsets.Search(Sums.of(x, data.y, times, data.groups), np.arange(len(bits)), bits, "aic", len(x))
+    search = subsets.SubsetSearch(
+        Sums.of(x, data.y, times, data.groups, data.eyes), np.arange(len(bits)), bits, "aic", len(x)
+    )
     search.fit_range(0, 1)
-    start, middle = time.perf_counter(), search.size // 5
+    middle = search.size // 5
+    start = time.perf_counter()
     search.fit_range(middle, middle + 64)
     copies = 2 * config.imputations if np.isnan(data.x).any() else 1
     log_minutes = np.log10((time.perf_counter() - start) / 64 * copies / 60) + free * np.log10(2)

@@ -1,93 +1,78 @@
-"""Errors in the sample, on unseen patients, and on later visits of patients whose earlier ones are known."""
+"""The trajectory study repeated on each fold of patients, and what it predicts for those left out."""
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from oct_pipeline.studies.data.folds import Split, mean_with_interval
+from oct_pipeline.studies.data.folds import Split
 from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
-from oct_pipeline.studies.trajectory.subsets import Subsets, by_rule
+from oct_pipeline.studies.trajectory.subsets import SubsetFits, by_rule
 from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Arrays
 
 MODEL = "mixed"
 Z_80 = norm.ppf(0.9)
-# Subsets times patients times imputations up to which each fold repeats the whole search.
+# Subsets times eyes times imputations up to which each fold repeats the whole search.
 _MOST_EXHAUSTIVE = 4e6
 
 
-def is_exhaustive(course: VisitData) -> bool:
-    return (course.bits.sum() + 1) * (course.groups.max() + 1) * course.copies <= _MOST_EXHAUSTIVE
+def is_exhaustive(visits: VisitData) -> bool:
+    """Whether each fold can afford to fit every subset. If not, it searches stepwise."""
+    return (visits.bits.sum() + 1) * (visits.eyes.max() + 1) * visits.copies <= _MOST_EXHAUSTIVE
 
 
-def held_out(course: VisitData, split: Split, rule: str) -> Arrays:
+def held_out(visits: VisitData, split: Split, rule: str) -> Arrays:
     """Impute, select and fit on the training patients alone, and predict the others."""
-    train, test = course.part(split[0]), course.part(split[1])
+    train, test = visits.part(split[0]), visits.part(split[1])
     copies = [train.completed(number) for number in range(train.copies)]
     searches = [train.search([x]) for x in copies]
-    if is_exhaustive(course):
-        bests = [Subsets(search, [task() for task in search.tasks()]).best() for search in searches]
+    if is_exhaustive(visits):
+        bests = [SubsetFits(search, [task() for task in search.tasks()]).best() for search in searches]
     else:
         bests = [search.stepwise() for search in searches]
     mask = by_rule(bests, rule)
     trajectory = FittedTrajectory(train.fits(copies, mask, reml=True), train.columns(mask), copies)
-    unseen = trajectory.predict(test.x, test.time, test.groups, np.full(len(test.y), np.nan))
-    later = trajectory.predict(test.x, test.time, test.groups, test.y)
-    at_each = pd.Series(test.y).groupby([test.groups, test.time])
+    held = unseen_and_later(trajectory, test.x, test.time, test.groups, test.eyes, test.y, train.y.mean())
+    return {"rows": split[1], **held}
+
+
+def unseen_and_later(
+    trajectory: FittedTrajectory,
+    x: np.ndarray,
+    time: np.ndarray,
+    groups: np.ndarray,
+    eyes: np.ndarray,
+    y: np.ndarray,
+    training_mean: float,
+) -> Arrays:
+    """Each row predicted from its predictors alone and, as `later_`, from the earlier visits too; with baselines."""
+    unseen = trajectory.predict(x, time, groups, eyes, np.full(len(y), np.nan))
+    later = trajectory.predict(x, time, groups, eyes, y)
+    by_visit = pd.Series(y).groupby([eyes, time])
+    last_value = by_visit.mean().groupby(level=0).shift().to_numpy()[by_visit.ngroup()]
     return {
-        "rows": split[1],
         "mean": unseen["mean"].to_numpy(),
         "sd": unseen["sd"].to_numpy(),
-        "baseline": np.full(len(test.y), train.y.mean()),
-        "later_mean": later["mean"].where(later["earlier_visits"] > 0).to_numpy(),
+        "baseline": np.full(len(y), training_mean),
+        "later_mean": np.where(np.isnan(last_value), np.nan, later["mean"]),
         "later_sd": later["sd"].to_numpy(),
-        "later_baseline": at_each.mean().groupby(level=0).shift().to_numpy()[at_each.ngroup()],
+        "later_baseline": last_value,
+    }
+
+
+def prediction_columns(held: Arrays, bounds: tuple[float, float]) -> Arrays:
+    """The result of `unseen_and_later` as columns of predictions.csv."""
+    return {
+        **with_limits(held["mean"], held["sd"], bounds),
+        **with_limits(held["later_mean"], held["later_sd"], bounds, "later_"),
+        "baseline": held["baseline"],
+        "later_baseline": held["later_baseline"],
     }
 
 
 def with_limits(
     mean: np.ndarray, sd: np.ndarray, bounds: tuple[float, float], prefix: str = ""
 ) -> dict[str, np.ndarray]:
+    """The mean and its 80 % interval, within the outcome's bounds."""
     ends = {"mean": mean, "lower_80": mean - Z_80 * sd, "upper_80": mean + Z_80 * sd}
     return {prefix + name: np.clip(values, *bounds) for name, values in ends.items()}
-
-
-def error_table(predictions: pd.DataFrame, *, seed: int) -> pd.DataFrame:
-    """The paper's five errors for each model and setting. An error is the observed value less the predicted."""
-    rows = []
-    for setting, model, column, ends in (
-        ("unseen patients", MODEL, "mean", ""),
-        ("unseen patients", "baseline", "baseline", None),
-        ("later visits", MODEL, "later_mean", "later_"),
-        ("later visits", "baseline", "later_baseline", None),
-        ("in sample", MODEL, "fitted", None),
-    ):
-        own = predictions.dropna(subset=column)
-        y = own["observed"]
-        errors = y - own[column]
-        shares = 100 * errors[y != 0] / y[y != 0]
-        rows.append(
-            {"setting": setting, "model": model, "rows": len(own), "me": errors.mean()}
-            | mean_with_interval("mad", errors.abs().to_numpy(), pd.factorize(own["patient"], sort=True)[0], seed=seed)
-            | {"rmse": np.sqrt((errors**2).mean()), "mpe": shares.mean(), "mape": shares.abs().mean()}
-            | {"zeros_skipped": int((y == 0).sum())}
-            | {
-                "coverage_80": np.nan
-                if ends is None
-                else y.between(own[f"{ends}lower_80"], own[f"{ends}upper_80"]).mean()
-            }
-        )
-    return pd.DataFrame(rows)
-
-
-def metric_table(errors: pd.DataFrame) -> pd.DataFrame:
-    """A row for each model. Columns without a prefix are on unseen patients."""
-    errors = errors.rename(columns=lambda name: name.replace("mad", "mae")).drop(columns=["rows", "zeros_skipped"])
-    prefixes = {"unseen patients": "", "later visits": "later_", "in sample": "in_sample_"}
-    parts = [
-        errors[errors["setting"] == setting].drop(columns="setting").set_index("model").add_prefix(prefix)
-        for setting, prefix in prefixes.items()
-    ]
-    table = pd.concat(parts, axis=1).dropna(axis=1, how="all").reset_index()
-    table.insert(1, "chosen", table["model"] == MODEL)
-    return table

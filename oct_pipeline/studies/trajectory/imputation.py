@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.studies.trajectory.mixed_model import number_eyes
+
 _TOLERANCE, _MOST_STEPS, _MOST_DRAWS = 1e-4, 500, 100
 # Rows' worth of prior that the columns are unrelated. It keeps a resample that lacks a rare category invertible.
 _PRIOR_ROWS = 0.5
@@ -18,19 +20,19 @@ class Normal:
 
     def __init__(self, values: np.ndarray, weights: np.ndarray | None = None) -> None:
         frame = pd.DataFrame(values)
-        self.centre, self.scale = (
-            frame.mean().fillna(0).to_numpy(),
-            frame.std().where(lambda sd: sd > 1e-12, 1).to_numpy(),
-        )
+        self.centre = frame.mean().fillna(0).to_numpy()
+        self.scale = frame.std().where(lambda sd: sd > 1e-12, 1).to_numpy()
         weights = np.ones(len(values)) if weights is None else weights
         z, weights = ((values - self.centre) / self.scale)[weights > 0], weights[weights > 0]
         gaps = _Gaps(z)
         self.mean, self.covariance = np.zeros(z.shape[1]), np.eye(z.shape[1])
         for _ in range(_MOST_STEPS):
-            filled, doubts = gaps.given(self)
+            filled, covariances = gaps.given(self)
             mean = weights @ filled / weights.sum()
             scatter = ((filled - mean).T * weights) @ (filled - mean) + _PRIOR_ROWS * np.eye(len(mean))
-            scatter[np.ix_(gaps.columns, gaps.columns)] += np.tensordot(np.bincount(gaps.pattern, weights), doubts, 1)
+            scatter[np.ix_(gaps.columns, gaps.columns)] += np.tensordot(
+                np.bincount(gaps.pattern, weights), covariances, 1
+            )
             covariance = scatter / (weights.sum() + _PRIOR_ROWS)
             change = max(np.abs(mean - self.mean).max(), np.abs(covariance - self.covariance).max())
             self.mean, self.covariance = mean, covariance
@@ -40,19 +42,20 @@ class Normal:
     def expected(self, values: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows with each gap at its expected value, and the variance that the gaps leave in `row @ direction`."""
         gaps = _Gaps((values - self.centre) / self.scale)
-        filled, doubts = gaps.given(self)
+        filled, covariances = gaps.given(self)
         along = (direction * self.scale)[gaps.columns]
         return (
             np.where(np.isnan(values), self.centre + self.scale * filled, values),
-            (doubts @ along @ along)[gaps.pattern],
+            (covariances @ along @ along)[gaps.pattern],
         )
 
     def draw(self, values: np.ndarray, bounds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The rows with their gaps drawn. A row outside `bounds` (2, column) is drawn again, and at last cut."""
         gaps = _Gaps((values - self.centre) / self.scale)
-        filled, doubts = gaps.given(self)
-        roots = np.linalg.cholesky(doubts + np.eye(len(gaps.columns)) * ~gaps.patterns[:, None])
-        drawn, rows = values.copy(), np.flatnonzero(np.isnan(values).any(axis=1))
+        filled, covariances = gaps.given(self)
+        roots = np.linalg.cholesky(covariances + np.eye(len(gaps.columns)) * ~gaps.patterns[:, None])
+        drawn = values.copy()
+        rows = np.flatnonzero(np.isnan(values).any(axis=1))
         for _ in range(_MOST_DRAWS):
             z = filled[rows]
             z[:, gaps.columns] += gaps.applied(roots, rng.normal(size=(len(rows), len(gaps.columns))), rows)
@@ -68,12 +71,13 @@ class Normal:
         Amelia draws the columns as numbers and takes those for chances, which weakens the category's effect.
         """
         gaps = _Gaps((values - self.centre) / self.scale)
-        (filled, doubts), own = gaps.given(self), np.searchsorted(gaps.columns, columns)
+        filled, covariances = gaps.given(self)
+        own = np.searchsorted(gaps.columns, columns)
         levels = np.eye(len(columns) + 1)[:, 1:]
         corners = (levels - self.centre[columns]) / self.scale[columns]
         shares = (self.centre + self.scale * self.mean)[columns]
         near, usual = corners - filled[:, None, columns], corners - self.mean[columns]
-        given = np.einsum("rki,rij,rkj->rk", near, np.linalg.inv(doubts[:, own][:, :, own])[gaps.pattern], near)
+        given = np.einsum("rki,rij,rkj->rk", near, np.linalg.inv(covariances[:, own][:, :, own])[gaps.pattern], near)
         alone = (usual @ np.linalg.inv(self.covariance[np.ix_(columns, columns)]) * usual).sum(axis=1)
         logits = np.log(np.r_[1 - shares.sum(), shares].clip(1e-300)) - (given - alone) / 2
         return levels[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
@@ -90,12 +94,18 @@ class _Gaps:
 
     def given(self, normal: Normal) -> tuple[np.ndarray, np.ndarray]:
         """The rows with expected values in their gaps, and each pattern's covariance there."""
-        precision, both = np.linalg.inv(normal.covariance), self.patterns[:, :, None] & self.patterns[:, None]
-        doubts = np.linalg.inv(np.where(both, precision[np.ix_(self.columns, self.columns)], np.eye(len(self.columns))))
-        doubts *= both
-        centred, rows = (self.known - normal.mean) * ~self.missing, self.incomplete
-        centred[np.ix_(rows, self.columns)] -= self.applied(doubts, centred[rows] @ precision[:, self.columns], rows)
-        return centred + normal.mean, doubts
+        precision = np.linalg.inv(normal.covariance)
+        both = self.patterns[:, :, None] & self.patterns[:, None]
+        covariances = np.linalg.inv(
+            np.where(both, precision[np.ix_(self.columns, self.columns)], np.eye(len(self.columns)))
+        )
+        covariances *= both
+        centred = (self.known - normal.mean) * ~self.missing
+        rows = self.incomplete
+        centred[np.ix_(rows, self.columns)] -= self.applied(
+            covariances, centred[rows] @ precision[:, self.columns], rows
+        )
+        return centred + normal.mean, covariances
 
     def applied(self, matrices: np.ndarray, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each row's vector times the matrix of its pattern."""
@@ -107,8 +117,9 @@ class _Gaps:
 class Imputer:
     """`owner` gives each column's predictor; `nominal` marks the 0/1 columns, and `bounds` is (2, column).
 
-    With `by_patient`, patients rather than rows are resampled, a value that never changes within a patient is imputed
-    once for each, and the patient's other visits inform the rest. Without, rows are independent, as in Amelia.
+    With `by_patient`, patients rather than rows are resampled. A value that never changes within a patient is imputed
+    once for each patient, and one that never changes within an eye once for each eye. The eye's other visits, and the
+    fellow eye, inform the rest. Without, rows are independent, as in Amelia.
     """
 
     owner: np.ndarray
@@ -117,29 +128,67 @@ class Imputer:
     by_patient: bool
 
     def complete(
-        self, x: np.ndarray, y: np.ndarray, time: np.ndarray, groups: np.ndarray, *, seed: list[int]
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        time: np.ndarray,
+        groups: np.ndarray,
+        eyes: np.ndarray | None = None,
+        *,
+        seed: list[int],
     ) -> np.ndarray:
         """One completed copy of `x`."""
-        rng, known = np.random.default_rng(seed), np.column_stack([y, time])
+        rng = np.random.default_rng(seed)
+        known = np.column_stack([y, time])
         if not self.by_patient:
-            return self._draw(x, known, np.bincount(rng.integers(len(y), size=len(y)), minlength=len(y)), rng)
-        patient = np.unique(groups, return_inverse=True)[1]
-        weights = np.bincount(rng.integers(patient.max() + 1, size=patient.max() + 1), minlength=patient.max() + 1)
-        visits, outcome = pd.DataFrame(x).groupby(patient), pd.DataFrame(known).groupby(patient).mean().to_numpy()
-        changes = (visits.max() > visits.min()).any().to_numpy() | (visits.count().max() < 2).to_numpy()
-        steady = ~np.isin(self.owner, self.owner[changes])
-        means = visits.mean().to_numpy()
-        if np.isnan(means[:, steady]).any():
-            means = self._draw(means, outcome, weights, rng)
-        x = np.where(steady & np.isnan(x), means[patient], x)
+            return self._draw(x, known, _resampled_counts(len(y), rng), rng)
+        eye, patient_of_eye = number_eyes(groups, eyes)
+        patient = patient_of_eye[eye]
+        weights = _resampled_counts(patient.max() + 1, rng)
+        two_eyes = len(patient_of_eye) > len(weights)
+
+        of_eye = self._steady_columns(x, eye)
+        eye_outcomes = _means(known, eye)
+        eye_values = _means(x, eye)
+        if two_eyes:
+            of_patient = of_eye & self._steady_columns(pd.DataFrame(x).groupby(eye).first().to_numpy(), patient_of_eye)
+            x = self._fill_once(x, of_patient, patient, _means(known, patient), weights, rng)
+            # The fellow eye's predictors help too, but not those that it shares with this eye.
+            fellow = _fellow_means(np.hstack([eye_outcomes[:, :1], eye_values[:, ~of_patient]]), patient_of_eye)
+            eye_outcomes = np.hstack([eye_outcomes, fellow])
+        x = self._fill_once(x, of_eye, eye, eye_outcomes, weights[patient_of_eye], rng)
         if not np.isnan(x).any():
             return x
         completed = x
         for _ in range(_SWEEPS):
             # What the other visits hold is itself imputed, so each sweep builds on the last.
-            lines = _others_lines(np.column_stack([y, completed[:, ~steady]]), time, patient)
-            completed = self._draw(x, np.hstack([known, lines]), weights[patient], rng)
+            changing = np.column_stack([y, completed[:, ~of_eye]])
+            helpers = [known, _others_lines(changing, time, eye)]
+            if two_eyes:
+                helpers.append(_fellow_means(_means(changing, eye), patient_of_eye)[eye])
+            completed = self._draw(x, np.hstack(helpers), weights[patient], rng)
         return completed
+
+    def _steady_columns(self, x: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        """The columns of predictors that are known more than once for some unit, and never differ within one."""
+        within = pd.DataFrame(x).groupby(unit)
+        changes = (within.max() > within.min()).any().to_numpy() | (within.count().max() < 2).to_numpy()
+        return ~np.isin(self.owner, self.owner[changes])
+
+    def _fill_once(
+        self,
+        x: np.ndarray,
+        columns: np.ndarray,
+        unit: np.ndarray,
+        helpers: np.ndarray,
+        weights: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """`x` with the gaps in `columns` filled by one value for each unit: its known one, or else a draw."""
+        means = _means(x, unit)
+        if np.isnan(means[:, columns]).any():
+            means = self._draw(means, helpers, weights, rng)
+        return np.where(columns & np.isnan(x), means[unit], x)
 
     def _draw(self, x: np.ndarray, helpers: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         values = np.hstack([x, helpers])
@@ -152,12 +201,26 @@ class Imputer:
         return normal.draw(values, bounds, rng)[:, : x.shape[1]]
 
 
-def _others_lines(values: np.ndarray, time: np.ndarray, patient: np.ndarray) -> np.ndarray:
-    """For each column: the mean of the patient's other visits, and what their slope adds at this visit's time."""
+def _resampled_counts(size: int, rng: np.random.Generator) -> np.ndarray:
+    return np.bincount(rng.integers(size, size=size), minlength=size)
+
+
+def _means(values: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).groupby(unit).mean().to_numpy()
+
+
+def _fellow_means(values: np.ndarray, patient: np.ndarray) -> np.ndarray:
+    """From a row for each eye: the values of the patient's other eye, as deviations, and 0 where there is none."""
+    centred = pd.DataFrame(values - np.nanmean(values, axis=0)).fillna(0)
+    return (centred.groupby(patient).transform("sum") - centred).to_numpy()
+
+
+def _others_lines(values: np.ndarray, time: np.ndarray, eye: np.ndarray) -> np.ndarray:
+    """For each column: the mean of the eye's other visits, and what their slope adds at this visit's time."""
     seen, z = np.isfinite(values), ((time - time.mean()) / time.std())[:, None]
     terms = (seen, seen * z, seen * z**2, np.nan_to_num(values), np.nan_to_num(values) * z)
     count, times, squares, total, product = (
-        pd.DataFrame(term).groupby(patient).transform("sum").to_numpy() - term for term in terms
+        pd.DataFrame(term).groupby(eye).transform("sum").to_numpy() - term for term in terms
     )
     count = np.where(count > 0, count, np.nan)
     # One is added to the spread of the times, to steady the slope of a few close visits.

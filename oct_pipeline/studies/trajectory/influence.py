@@ -6,28 +6,27 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.studies.trajectory.mixed_model import Fit, Sums, fit
+from oct_pipeline.studies.trajectory.mixed_model import Fit, fit
 from oct_pipeline.studies.trajectory.pooling import pooled, pooled_fits, total_covariance
+from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Arrays, Task
 
 ALPHA = 0.05
 _PATIENTS_PER_TASK = 250
 
 
-def influence_tasks(
-    copies: Sequence[np.ndarray], y: np.ndarray, time: np.ndarray, groups: np.ndarray, *, reml: bool
-) -> list[Task]:
-    """`copies` are the completed matrices of the model's columns; `groups` are numbered from 0."""
-    starts = range(0, groups.max() + 1, _PATIENTS_PER_TASK)
-    return [partial(_refits, copies, y, time, groups, reml, start) for start in starts]
+def influence_tasks(copies: Sequence[np.ndarray], visits: VisitData, *, reml: bool) -> list[Task]:
+    """`copies` are the completed matrices of the model's columns. A patient is left out with both eyes."""
+    starts = range(0, visits.groups.max() + 1, _PATIENTS_PER_TASK)
+    return [partial(_refits, copies, visits, reml, start) for start in starts]
 
 
-def _refits(
-    copies: Sequence[np.ndarray], y: np.ndarray, time: np.ndarray, groups: np.ndarray, reml: bool, start: int
-) -> Arrays:
-    sums = [Sums.of(x, y, time, groups) for x in copies]
+def _refits(copies: Sequence[np.ndarray], visits: VisitData, reml: bool, start: int) -> Arrays:
+    y, groups = visits.y, visits.groups
+    sums = [visits.sums(x) for x in copies]
     whole = [fit(each, reml=reml) for each in sums]
-    estimate, found = np.mean([each.beta for each in whole], axis=0), []
+    estimate = np.mean([each.beta for each in whole], axis=0)
+    found = []
     for patient in range(start, min(start + _PATIENTS_PER_TASK, groups.max() + 1)):
         rows = np.flatnonzero(groups == patient)
         fits = [

@@ -1,4 +1,4 @@
-"""Rubin's rules."""
+"""Pooling the fits of several imputations by Rubin's rules."""
 
 from collections.abc import Sequence
 

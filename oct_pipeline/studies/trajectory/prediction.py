@@ -11,6 +11,7 @@ from oct_pipeline.reports.study_page import Section
 from oct_pipeline.studies.config import StudyConfig, TrajectoryConfig
 from oct_pipeline.studies.data.derived import read_numbers
 from oct_pipeline.studies.data.encoding import by_predictor, owners
+from oct_pipeline.studies.data.patients import eye_numbers, patients_of
 from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.saved import SavedStudy
 from oct_pipeline.studies.trajectory.cross_validation import with_limits
@@ -34,24 +35,25 @@ def bounds_of(config: TrajectoryConfig) -> tuple[float, float]:
     return {plain(name): ends for name, ends in config.bounds.items()}.get(plain(config.target), (-np.inf, np.inf))
 
 
-def prepared(table: ClinicTable, saved: SavedStudy) -> ClinicTable:
+def prepare(table: ClinicTable, saved: SavedStudy) -> ClinicTable:
     config = saved.config
     assert isinstance(config, TrajectoryConfig)
     return with_baselines(with_time(table, config), config, [predictor.name for predictor in saved.predictors])[0]
 
 
-def answers(
+def predict(
     model: dict[str, FittedTrajectory], x: np.ndarray, table: ClinicTable, saved: SavedStudy, *, explain: bool
 ) -> pd.DataFrame:
     """A row without a time, or of an eye that has no model, is empty."""
     config = saved.config
     assert isinstance(config, TrajectoryConfig)
     time, side = table.numbers(table.require(config.time)), sides(table, config)
-    groups, y = _history(table, config)
+    groups, eyes, y = _history(table, config)
     parts = []
     for eye, trajectory in model.items():
-        if len(rows := np.flatnonzero((side == eye) & np.isfinite(time))):
-            found = trajectory.predict(x[rows], time[rows], groups[rows], y[rows])
+        rows = np.flatnonzero((side == eye) & np.isfinite(time))
+        if len(rows):
+            found = trajectory.predict(x[rows], time[rows], groups[rows], eyes[rows], y[rows])
             columns = with_limits(found["mean"].to_numpy(), found["sd"].to_numpy(), bounds_of(config))
             columns["earlier_visits"] = found["earlier_visits"].to_numpy()
             if explain:
@@ -60,13 +62,12 @@ def answers(
                 columns |= dict(zip(names, by_predictor(shares, owners(saved.predictors)).T, strict=True))
             parts.append(pd.DataFrame(columns, rows))
     if not parts:
-        raise InputError(
-            f"no row of {table.name} has a {config.time}" + bool(config.by_eye) * " and an eye with a model"
-        )
+        needed = f"a {config.time} and an eye with a model" if config.by_eye else f"a {config.time}"
+        raise InputError(f"no row of {table.name} has {needed}")
     return pd.concat(parts).reindex(range(len(x)))
 
 
-def drawn(
+def draw(
     model: dict[str, FittedTrajectory],
     x: np.ndarray,
     table: ClinicTable,
@@ -77,16 +78,16 @@ def drawn(
 ) -> Section:
     config = saved.config
     assert isinstance(config, TrajectoryConfig)
-    groups, y = _history(table, config)
-    found = answers(model, x, table, saved, explain=False).assign(time=table.numbers(table.require(config.time)), y=y)
-    courses = list(found.iloc[rows].groupby([groups[rows], sides(table, config)[rows]], sort=False))[:_MOST_PANELS]
+    _, eyes, y = _history(table, config)
+    found = predict(model, x, table, saved, explain=False).assign(time=table.numbers(table.require(config.time)), y=y)
+    by_eye = list(found.iloc[rows].groupby(eyes[rows], sort=False))[:_MOST_PANELS]
     caption = "The prediction for each visit from those before it, with its 80 % interval; dots are what was measured."
-    with charts.drawing(caption, max(len(courses), 1), columns=3, size=(3.6, 2.5), sharey=True) as plot:
-        for axes, (_, own) in zip(plot.axes, courses, strict=False):
+    with charts.drawing(caption, max(len(by_eye), 1), columns=3, size=(3.6, 2.5), sharey=True) as plot:
+        for axes, (_, own) in zip(plot.axes, by_eye, strict=False):
             axes.set(
                 title=charts.short(captions[int(np.searchsorted(rows, own.index[0]))]),
-                xlabel=config.time,
-                ylabel=config.target,
+                xlabel=charts.label(config.time),
+                ylabel=charts.label(config.target, 30),
             )
             own = own.sort_values("time")
             axes.errorbar(
@@ -96,9 +97,8 @@ def drawn(
     return Section("Trajectories", [plot.picture])
 
 
-def _history(table: ClinicTable, config: StudyConfig) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's patient as a number, and its outcome if the table has it. A row without an id stands alone."""
-    patient, target = table.find(config.patient), table.find(config.target)
-    groups = pd.factorize(table.texts(patient))[0] if patient else np.full(len(table), -1)
+def _history(table: ClinicTable, config: StudyConfig) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's patient and eye as numbers, and its outcome if the table has it."""
+    target = table.find(config.target)
     y = read_numbers(table, target, config) if target else np.full(len(table), np.nan)
-    return np.where(groups < 0, len(table) + np.arange(len(table)), groups), y
+    return patients_of(table, config), eye_numbers(table, config), y

@@ -1,4 +1,4 @@
-"""One course from its gaps to its ranked predictors, chosen model, diagnostics and held-out predictions."""
+"""Ranks the predictors of one mixed model: imputes, fits every subset, chooses one, and checks it."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pyarrow as pa
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import patient_folds
-from oct_pipeline.studies.trajectory import cross_validation, influence, likelihood, subsets
+from oct_pipeline.studies.trajectory import cross_validation, influence, optimiser, subsets
 from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
 from oct_pipeline.studies.trajectory.mixed_model import Fit, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
@@ -19,7 +19,7 @@ from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.work import Arrays, Work
 
 INTERCEPT = "(Intercept)"
-_FLAGS = {"singular": likelihood.SINGULAR, "collinear": likelihood.COLLINEAR, "unconverged": likelihood.UNCONVERGED}
+_FLAGS = {"singular": optimiser.SINGULAR, "collinear": optimiser.COLLINEAR, "unconverged": optimiser.UNCONVERGED}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,46 +31,48 @@ class Ranking:
 
 
 def rank(
-    data: Dataset, course: VisitData, config: TrajectoryConfig, bounds: tuple[float, float], work: Work
+    data: Dataset, visits: VisitData, config: TrajectoryConfig, bounds: tuple[float, float], work: Work
 ) -> Ranking:
-    splits = patient_folds(course.groups, config.folds, seed=config.seed)
-    tasks = [partial(cross_validation.held_out, course, split, config.rule) for split in splits]
-    found = work.run("Folds", tasks + [partial(_completed, course, number) for number in range(course.copies)])
+    splits = patient_folds(visits.groups, config.folds, seed=config.seed)
+    tasks = [partial(cross_validation.held_out, visits, split, config.rule) for split in splits]
+    found = work.run("Folds", tasks + [partial(_completed, visits, number) for number in range(visits.copies)])
     folds, copies = found[: len(splits)], [each["x"] for each in found[len(splits) :]]
 
-    searches = [course.search([x]) for x in copies] + [course.search(copies)] * (len(copies) > 1)
+    searches = [visits.search([x]) for x in copies] + [visits.search(copies)] * (len(copies) > 1)
     plans = [search.tasks() for search in searches]
     parts = iter(work.run("Subsets", [task for plan in plans for task in plan]))
     searched = [
-        subsets.Subsets(search, [next(parts) for _ in plan]) for search, plan in zip(searches, plans, strict=True)
+        subsets.SubsetFits(search, [next(parts) for _ in plan]) for search, plan in zip(searches, plans, strict=True)
     ]
     each, stacked = searched[: len(copies)], searched[len(copies) :]
     mask = subsets.by_rule([one.best() for one in each], config.rule)
 
-    columns, fits = course.columns(mask), course.fits(copies, mask, reml=True)
+    columns, fits = visits.columns(mask), visits.fits(copies, mask, reml=True)
     own = [x[:, columns] for x in copies]
-    refits = work.run("Influence", influence.influence_tasks(own, course.y, course.time, course.groups, reml=True))
+    refits = work.run("Influence", influence.influence_tasks(own, visits, reml=True))
     terms = [INTERCEPT, *np.array(data.column_names)[columns]]
-    influences = influence.influence_table(refits, fits, terms, df=patients_df(own[0], course.groups))
-    influences.insert(0, "patient", sorted(set(data.patients)))
-    coefficients, summaries = _models(data, course, copies, mask, stacked)
+    influences = influence.influence_table(refits, fits, terms, df=patients_df(own[0], visits.groups))
+    influences.insert(0, "patient", data.patients[np.unique(visits.groups, return_index=True)[1]])
+    coefficients, summaries = _models(data, visits, copies, mask, stacked)
     tables = {
         "importance": _importance(data, each, stacked, mask),
         "selection": _selection(data, each, stacked),
-        "coefficients": pd.concat([coefficients, _averaged(data, course, each)], ignore_index=True),
+        "coefficients": pd.concat([coefficients, _averaged(data, visits, each)], ignore_index=True),
         "models": summaries,
         "influence": influences,
-        "predictions": _predictions(data, course, folds, fits, own, bounds),
+        "predictions": _predictions(data, visits, folds, fits, own, bounds),
         "subsets": _subset_table(data, each),
     }
     return Ranking(tables, FittedTrajectory(fits, columns, copies))
 
 
-def _completed(course: VisitData, number: int) -> Arrays:
-    return {"x": course.completed(number)}
+def _completed(visits: VisitData, number: int) -> Arrays:
+    return {"x": visits.completed(number)}
 
 
-def _importance(data: Dataset, each: list[subsets.Subsets], stacked: list[subsets.Subsets], mask: int) -> pd.DataFrame:
+def _importance(
+    data: Dataset, each: list[subsets.SubsetFits], stacked: list[subsets.SubsetFits], mask: int
+) -> pd.DataFrame:
     values = np.array([one.importance() for one in each])
     within = np.mean([one.importance(within=mask) for one in each], axis=0)
     columns = {"predictor": data.names, "importance": values.mean(axis=0)}
@@ -85,7 +87,7 @@ def _importance(data: Dataset, each: list[subsets.Subsets], stacked: list[subset
     return pd.DataFrame(columns)
 
 
-def _selection(data: Dataset, each: list[subsets.Subsets], stacked: list[subsets.Subsets]) -> pd.DataFrame:
+def _selection(data: Dataset, each: list[subsets.SubsetFits], stacked: list[subsets.SubsetFits]) -> pd.DataFrame:
     """The best subset by each criterion in each imputation, by each rule across them, and in their stack."""
     rows = []
     for criterion in ("aic", "bic"):
@@ -100,48 +102,34 @@ def _selection(data: Dataset, each: list[subsets.Subsets], stacked: list[subsets
 
 
 def _models(
-    data: Dataset, course: VisitData, copies: list[np.ndarray], chosen: int, stacked: list[subsets.Subsets]
+    data: Dataset, visits: VisitData, copies: list[np.ndarray], chosen: int, stacked: list[subsets.SubsetFits]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The coefficients and the summaries of the chosen and the full model, by REML and ML, and of the stack's best."""
     coefficients, summaries = [], []
 
     def add(model: str, method: str, mask: int, fits: list[Fit], weight: float = 1) -> None:
-        columns = course.columns(mask)
-        estimates = pooled_fits(fits, patients_df(copies[0][:, columns], course.groups))
+        columns = visits.columns(mask)
+        estimates = pooled_fits(fits, patients_df(copies[0][:, columns], visits.groups))
         terms = [INTERCEPT, *np.array(data.column_names)[columns]]
         coefficients.append(pd.DataFrame({"model": model, "method": method, "term": terms, **estimates}))
-        found = [
-            (
-                weight * one.loglik,
-                one.df,
-                *one.random[[0, 1, 0], [0, 1, 1]],
-                one.residual,
-                *one.r2(x[:, columns], course.time),
+        means = (
+            pd.DataFrame(
+                _summary(one, x[:, columns], visits.time, weight) for one, x in zip(fits, copies, strict=False)
             )
-            for one, x in zip(fits, copies, strict=False)
-        ]
-        names = [
-            "loglik",
-            "df",
-            "var_intercept",
-            "var_slope",
-            "cov_intercept_slope",
-            "var_residual",
-            "r2_marginal",
-            "r2_conditional",
-        ]
-        means = dict(zip(names, np.mean(found, axis=0), strict=True))
+            .mean()
+            .to_dict()
+        )
         criteria = {
             name: -2 * means["loglik"] + means["df"] * cost for name, cost in (("aic", 2), ("bic", np.log(len(data.y))))
         }
         flags = {name: any(one.flags & bit for one in fits) for name, bit in _FLAGS.items()}
         summaries.append({"model": model, "method": method} | means | criteria | flags)
 
-    for model, mask in (("chosen", chosen), ("full", int(course.bits.sum()))):
+    for model, mask in (("chosen", chosen), ("full", int(visits.bits.sum()))):
         for method in ("REML", "ML"):
-            add(model, method, mask, course.fits(copies, mask, reml=method == "REML"))
+            add(model, method, mask, visits.fits(copies, mask, reml=method == "REML"))
     for one in stacked:
-        search = course.search(copies, course.columns(one.best()))
+        search = visits.search(copies, visits.columns(one.best()))
         found = fit(search.sums, reml=False)
         add(
             "stacked",
@@ -153,10 +141,25 @@ def _models(
     return pd.concat(coefficients), pd.DataFrame(summaries)
 
 
-def _averaged(data: Dataset, course: VisitData, each: list[subsets.Subsets]) -> pd.DataFrame:
+def _summary(one: Fit, x: np.ndarray, time: np.ndarray, weight: float) -> dict[str, float]:
+    marginal, conditional = one.r2(x, time)
+    return {
+        "loglik": weight * one.loglik,
+        "df": one.df,
+        "var_patient": one.patient_variance if len(one.theta) == 4 else np.nan,
+        "var_intercept": one.random[0, 0],
+        "var_slope": one.random[1, 1],
+        "cov_intercept_slope": one.random[0, 1],
+        "var_residual": one.residual,
+        "r2_marginal": marginal,
+        "r2_conditional": conditional,
+    }
+
+
+def _averaged(data: Dataset, visits: VisitData, each: list[subsets.SubsetFits]) -> pd.DataFrame:
     """Model-averaged coefficients, with 0 for a subset that lacks the term, and over the subsets that have it."""
     means, variances, weights = np.swapaxes([one.averaged() for one in each], 0, 1)
-    estimates = pooled(means, variances, patients_df(course.x, course.groups))
+    estimates = pooled(means, variances, patients_df(visits.x, visits.groups))
     present = (means / np.where(weights > 0, weights, np.nan)).mean(axis=0)
     return pd.DataFrame(
         {"model": "averaged", "method": "ML", "term": data.column_names, **estimates, "where_present": present}
@@ -165,7 +168,7 @@ def _averaged(data: Dataset, course: VisitData, each: list[subsets.Subsets]) -> 
 
 def _predictions(
     data: Dataset,
-    course: VisitData,
+    visits: VisitData,
     folds: list[Arrays],
     fits: list[Fit],
     own: list[np.ndarray],
@@ -174,21 +177,18 @@ def _predictions(
     held = pd.concat([pd.DataFrame(fold).assign(fold=k) for k, fold in enumerate(folds, 1)]).sort_values("rows")
     fitted = []
     for one, x in zip(fits, own, strict=True):
-        effects = one.effects(x, course.y, course.time, course.groups)[course.groups]
-        fitted.append(one.fixed(x) + effects[:, 0] + effects[:, 1] * course.time)
+        _, lines = one.effects(x, visits.y, visits.time, visits.groups, visits.eyes)
+        fitted.append(one.fixed(x) + lines[:, 0] + lines[:, 1] * visits.time)
     return data.identity().assign(
-        time=course.time,
+        time=visits.time,
         fold=held["fold"].to_numpy(),
-        observed=course.y,
-        **cross_validation.with_limits(held["mean"].to_numpy(), held["sd"].to_numpy(), bounds),
-        **cross_validation.with_limits(held["later_mean"].to_numpy(), held["later_sd"].to_numpy(), bounds, "later_"),
-        baseline=held["baseline"].to_numpy(),
-        later_baseline=held["later_baseline"].to_numpy(),
+        observed=visits.y,
+        **cross_validation.prediction_columns({name: held[name].to_numpy() for name in held}, bounds),
         fitted=np.mean(fitted, axis=0),
     )
 
 
-def _subset_table(data: Dataset, each: list[subsets.Subsets]) -> pd.DataFrame:
+def _subset_table(data: Dataset, each: list[subsets.SubsetFits]) -> pd.DataFrame:
     # The imputations share one array of names, which is most of the table's size.
     terms = pa.chunked_array([subsets.term_names(data.names, each[0].search.bits)] * len(each))
     flags = np.concatenate([one.flags for one in each])

@@ -11,20 +11,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import softmax
 
-from oct_pipeline.studies.trajectory.likelihood import fit_subsets
 from oct_pipeline.studies.trajectory.mixed_model import Sums
+from oct_pipeline.studies.trajectory.optimiser import fit_subsets
 from oct_pipeline.studies.work import Arrays, Task
 
 MAX_PREDICTORS = 22
 BANDS = {0.9: "highly important", 0.7: "important", 0.5: "moderate", 0.4: "low to moderate", 0.0: "low"}
-# Patients times subsets in one task, which is under a second of work.
+# Eyes times subsets in one task, which is under a second of work.
 _TASK_SIZE = 2_500_000
-_VARIANCE_PARAMETERS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
-    """`bits` has each predictor's bit in a subset's mask, or 0 if it is always in.
+class SubsetSearch:
+    """The fits of every subset of the predictors to one table.
+
+    `bits` has each predictor's bit in a subset's mask, or 0 if it is always in.
 
     For a stack of copies, `weight` scales the log-likelihood and `rows` are those of one copy.
     """
@@ -45,11 +46,18 @@ class Search:
 
     def fit(self, masks: np.ndarray) -> Arrays:
         """These subsets' fits; and their coefficients, summed with weights relative to the best one's."""
-        sums, bits = self.sums, np.r_[0, self.bits[self.owner], 0]
-        deviance, rank, flags, beta, variance = fit_subsets(sums.a, sums.b, sums.c, sums.rows, bits, masks)
-        loglik, df = self.weight * sums.log_likelihood(deviance), rank + _VARIANCE_PARAMETERS
-        scores, units = self.scores(loglik, df), (sums.scales[-1] / sums.scales[1:-1])
-        weights, beta, variance = np.exp((scores.min() - scores) / 2), beta[:, 1:] * units, variance[:, 1:] * units**2
+        sums = self.sums
+        bits = np.r_[0, self.bits[self.owner], 0]
+        deviance, rank, flags, beta, variance = fit_subsets(
+            sums.a, sums.b, sums.c, sums.patient, sums.rows, bits, masks
+        )
+        loglik = self.weight * sums.log_likelihood(deviance)
+        df = rank + sums.variance_parameters
+        scores = self.scores(loglik, df)
+        weights = np.exp((scores.min() - scores) / 2)
+        units = sums.scales[-1] / sums.scales[1:-1]
+        beta = beta[:, 1:] * units
+        variance = variance[:, 1:] * units**2
         moments = [weights @ (variance > 0), weights @ beta, weights @ (beta**2 + variance / self.weight)]
         return {"masks": masks, "loglik": loglik, "df": df, "flags": flags, "moments": np.array(moments)}
 
@@ -60,11 +68,12 @@ class Search:
 
     def tasks(self) -> list[Task]:
         length = max(_TASK_SIZE // self.sums.a.shape[1], 16)
-        return [partial(Search.fit_range, self, start, start + length) for start in range(0, self.size, length)]
+        return [partial(SubsetSearch.fit_range, self, start, start + length) for start in range(0, self.size, length)]
 
     def stepwise(self) -> int:
         """The mask reached from the full model by the best single change at a time."""
-        mask, changes = self.size - 1, np.r_[0, self.bits[self.bits > 0]]
+        mask = self.size - 1
+        changes = np.r_[0, self.bits[self.bits > 0]]
         while True:
             found = self.fit(mask ^ changes)
             scores = self.scores(found["loglik"], found["df"])
@@ -73,11 +82,12 @@ class Search:
             mask ^= int(changes[scores.argmin()])
 
 
-class Subsets:
+class SubsetFits:
     """The outcome of a search. `loglik`, `df` and `flags` are indexed by mask."""
 
-    def __init__(self, search: Search, parts: Sequence[Arrays]) -> None:
-        self.search, order = search, np.argsort(np.concatenate([part["masks"] for part in parts]))
+    def __init__(self, search: SubsetSearch, parts: Sequence[Arrays]) -> None:
+        self.search = search
+        order = np.argsort(np.concatenate([part["masks"] for part in parts]))
         self.loglik, self.df, self.flags = (
             np.concatenate([part[name] for part in parts])[order] for name in ("loglik", "df", "flags")
         )
@@ -108,6 +118,7 @@ class Subsets:
 
 
 def predictor_bits(always: Sequence[bool]) -> np.ndarray:
+    """1, 2, 4, … for the predictors that a subset may lack, and 0 for those that are always in."""
     free = ~np.array(always)
     return np.where(free, 1 << (free.cumsum() - free), 0)
 
