@@ -44,7 +44,7 @@ def error_metrics(
     if baseline is None:
         measures[["mae_gain", "calibration_slope"]] = np.nan
 
-    found = {}
+    found: dict[str, float] = {}
     for name, values in measures.items():
         low, high = values[1:].quantile([0.025, 0.975]) if len(by_patient) > 1 else (np.nan, np.nan)
         found |= {f"{name}": values[0], f"{name}_low": low, f"{name}_high": high}

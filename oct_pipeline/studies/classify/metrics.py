@@ -96,7 +96,7 @@ def calibration_metrics(
         overlap = scores[truth].min() < scores[~truth].max() and scores[~truth].min() < scores[truth].max()
         if slope and overlap:
             models["calibration_slope"] = GLM(truth.astype(float), np.c_[ones, scores], families.Binomial())
-    found = {}
+    found: dict[str, float] = {}
     for name in ("calibration_intercept", "calibration_slope"):
         value = low = high = np.nan
         if name in models:

@@ -43,7 +43,9 @@ def analyse(data: Dataset, config: ForecastConfig, work: Work) -> Findings:
         for name in config.models
     ]
     results = work.run("Fitting", [*finals, *tasks.values()])
-    models = {name: saved.unpacked(found["model"]) for name, found in zip(config.models, results, strict=False)}
+    models: dict[str, Forecaster] = {
+        name: saved.unpacked(found["model"]) for name, found in zip(config.models, results, strict=False)
+    }
     folds = dict(zip(tasks, results[len(finals) :], strict=True))
 
     winner = min(models, key=lambda name: models[name].inner_score_)
