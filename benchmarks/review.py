@@ -26,11 +26,11 @@ from playwright.sync_api import Page, sync_playwright
 import oct_pipeline
 from oct_pipeline.anatomy import BM, ILM, RPE, SURFACES
 from oct_pipeline.columns import FEATURES
-from oct_pipeline.corrections.journal import Stretch
+from oct_pipeline.corrections.steps import Stretch
 from oct_pipeline.results.feature_table import write_features
 from oct_pipeline.results.identity import content_ids
 from oct_pipeline.results.inputs import write_inputs
-from oct_pipeline.review.carrying import tracked
+from oct_pipeline.review.track_line import track_line
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.exports import vol_file
 from oct_pipeline.training.config import load_config
@@ -84,7 +84,7 @@ def speed(work: Path, options: argparse.Namespace) -> None:
     with served(out) as address, sync_playwright() as playwright:
         print(f"The command prints its address after {time.perf_counter() - start:.1f} s")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
         start = time.perf_counter()
         page.goto(address)
         for what, selector in (("The queue", "#queue li"), ("Its first scan", "body[data-loading=false]")):
@@ -154,7 +154,7 @@ def carrying(*_: object) -> None:
             stretch = Stretch(
                 surface=SURFACES[surface], bscan=0, start=middle.start, stop=middle.stop, rows=true[0].tolist()
             )
-            for bscan, line in enumerate(tracked(stretch, scan, known, range(1, 4)), 1):
+            for bscan, line in enumerate(track_line(stretch, scan, known, range(1, 4)), 1):
                 misses = np.abs([true[0], line] - true[bscan]).mean(axis=1) * SPECTRALIS_AXIAL_UM
                 errors.append((stretch.surface, bscan, *misses))
     table = pd.DataFrame(errors, columns=["surface", "bscans_away", "copied_um", "carried_um"])

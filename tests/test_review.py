@@ -23,7 +23,7 @@ from oct_pipeline import InputError, SimulatedEye, TrainingConfig, read_result
 from oct_pipeline.columns import FEATURES
 from oct_pipeline.files import write_csv
 from oct_pipeline.results.feature_table import COLUMNS
-from oct_pipeline.review import desk
+from oct_pipeline.review import session
 from oct_pipeline.segmentation.model_file import load_model, model_bytes
 from oct_pipeline.training.datasets import read_dataset
 from oct_pipeline.training.labels import ABSENT
@@ -58,7 +58,7 @@ def test_edits_reach_both_tables_before_they_are_answered_and_leave_the_rest_alo
     out, volume, line = study
     before, model = csv_rows(out), (out / f"scans/{volume}.h5").read_bytes()
     with reading(out) as reader:
-        assert [row[0] for row in reader.get("queue")["rows"]] == [line, volume]
+        assert [row["scan_id"] for row in reader.get("queue")] == [line, volume]
         lower_bm(reader, volume)
         assert csv_rows(out).loc[volume, CENTRAL] == pytest.approx(RETINA_UM + 5 * AXIAL_UM, abs=0.01)
         # In a left eye, nasal is to the left.
@@ -134,10 +134,46 @@ def test_an_edit_is_carried_along_the_tissue_and_stops_at_a_line_drawn_by_hand(s
     assert moved[np.r_[:10, 50:64]] == pytest.approx(0, abs=1e-3)
 
 
-def test_of_tabs_that_saw_the_same_state_only_one_can_change_it(study):
+@pytest.mark.parametrize("mark", ["unmeasurable", "restore", "draw"])
+def test_carrying_never_changes_what_was_done_by_hand(study, mark):
+    out, volume, _ = study
+    with reading(out) as reader:
+        reader.draw(volume, "rpe", 7, ROWS[4, 7, 20:30] + 2, start=20, who="other")
+        reader.change(volume, "unmeasurable", stretches=[stretch("rpe", 5, 30, 40)], who="other")
+        reader.draw(volume, "bm", 5, ROWS[5, 5, 10:20] - 4, start=10, who="other")
+        before = np.array([reader.lines(volume, bscan) for bscan in (5, 7)])
+        reader.draw(volume, "rpe", 6, ROWS[4, 6] + 9)
+        reader.change(volume, "carry", reach=2)
+        if mark != "draw":
+            reader.change(volume, mark, stretches=[stretch("rpe", 6, 0, 64)])
+            reader.change(volume, "carry", reach=2)
+        after = np.array([reader.lines(volume, bscan) for bscan in (5, 7)])
+    by_hand = before[:, 2] == 1
+    np.testing.assert_array_equal(after[:, 0][by_hand], before[:, 0][by_hand])
+    expected = {"draw": 9, "restore": 0, "unmeasurable": np.nan}[mark]
+    assert after[0, 0, 4, 50:] - ROWS[4, 5, 50:] == pytest.approx([expected] * 14, abs=1.5, nan_ok=True)
+
+
+def test_over_real_drusen_only_the_corrected_part_of_a_line_is_carried(data, tmp_path):
+    scan_id = oct_pipeline.run(data / "exports/xml/AMD_patient2", out=tmp_path, workers=1).features["scan_id"].item()
+    with reading(tmp_path) as reader:
+        line = reader.lines(scan_id, 24)[0, 4, 100:400].copy()
+        reader.draw(scan_id, "rpe", 24, line + np.random.default_rng(0).uniform(-1, 1, 300), start=100)
+        assert "nothing was carried" in reader.attempt(scan_id, "carry", reach=3).text
+        line[140:160] -= 3
+        reader.draw(scan_id, "rpe", 24, line, start=100)
+        reader.change(scan_id, "carry", reach=3)
+        rows, confidence, origin, model, _ = np.stack([reader.lines(scan_id, b)[:, 4] for b in (21, 23, 27)], axis=1)
+    moved = np.nan_to_num(rows - model)
+    assert not moved[:, np.r_[:225, 275 : moved.shape[1]]].any()
+    assert -4.52 <= moved.min() < moved.max() <= 0.01
+    assert confidence[origin == 2].max() < 0.5
+
+
+def test_of_tabs_that_saw_the_same_state_only_one_can_decide(study):
     out, volume, _ = study
     with reading(out) as reader, ThreadPoolExecutor(4) as tabs:
-        answers = tabs.map(lambda tab: reader.attempt(volume, "note", why=str(tab), revision=""), range(4))
+        answers = tabs.map(lambda tab: reader.attempt(volume, "reject", why=str(tab), revision=""), range(4))
         assert sorted(answer.status_code for answer in answers) == [200, 409, 409, 409]
         assert len(reader.get(f"scans/{volume}")["history"]) == 1
 
@@ -151,14 +187,15 @@ def test_bad_changes_are_refused_with_their_cause_and_leave_nothing(study):
             ("draw", {"stretches": [stretch("bm", 0, 0, rows=[240])]}, "outside the scan"),
             ("draw", {"stretches": [stretch("bm", 0, 0, 4, rows=[5])]}, "a row for each"),
             ("draw", {"stretches": [stretch("bm", 0, 0, 4)]}, "needs rows"),
-            ("draw", {"stretches": [stretch("rnfl", 0, 0, rows=[5])]}, "should match"),
+            ("draw", {"stretches": [stretch("rnfl", 0, 0, rows=[5])]}, "no surface called"),
             ("restore", {"stretches": [stretch("bm", 0, 0, 4)]}, "not been edited"),
             ("center", {"center_mm": [40, 0]}, "scanned area"),
             ("carry", {}, "no edit to carry"),
+            ("carry", {"reach": None}, "between 1 and 20 B-scans"),
             ("undo", {}, "nothing to undo"),
             ("reject", {"why": " "}, "say why"),
             ("note", {"why": "x" * 2001}, "2000 characters"),
-            ("accept", {"who": ""}, "who"),
+            ("accept", {"who": ""}, "enter your name"),
         ]:
             answer = reader.attempt(volume, action, **fields)
             assert (answer.status_code, cause in answer.json()["detail"]) == (422, True), answer.text
@@ -180,7 +217,7 @@ def test_the_server_answers_only_its_own_pages_and_serves_no_files(study):
         files = f"/app/{reader.token}"
         assert stranger.get(f"{files}/main.js").headers["content-type"].startswith("text/javascript")
         for path in (
-            *(f"{files}/..%2Fguard.py", f"{files}/..%5Cguard.py", "/features.csv", "/docs"),
+            *(f"{files}/..%2Faccess.py", f"{files}/..%5Caccess.py", "/features.csv", "/docs"),
             *("/api/scans/..%2F..%2Fin%2Fa.vol", "/api/scans/s0", f"/api/scans/{volume}/bscans/-1/image"),
         ):
             assert reader.http.get(path).status_code == 404
@@ -214,7 +251,7 @@ def test_a_review_outlasts_other_settings_a_new_date_and_lost_progress(study, tm
     row = run(tmp_path, manifest=tmp_path / "m.csv", reflectivity="raw").features.iloc[0]
     assert (row["scan_id"] != volume, row["review"], row["reflectivity"]) == (True, "accepted", "raw")
     assert row[CENTRAL] == pytest.approx(RETINA_UM + 5 * AXIAL_UM, abs=0.01)
-    assert "Corrected and accepted" in (out / f"pages/{row['scan_id']}.html").read_text("utf-8")
+    assert "Accepted by reader-1" in (out / f"pages/{row['scan_id']}.html").read_text("utf-8")
 
 
 def test_a_rejected_copy_does_not_pass_its_rejection_on(study, tmp_path, caplog):
@@ -268,7 +305,7 @@ def test_a_damaged_journal_costs_its_row_and_a_removed_one_gives_the_model_back(
     with reading(out) as reader:
         lower_bm(reader, volume)
     journal = out / f"corrections/{volume}.json"
-    for content, cause in ((journal.read_text()[:-9], "is damaged"), (json.dumps({"format_version": 2}), "newer")):
+    for content, cause in ((journal.read_text()[:-9], "is damaged"), (json.dumps({"format_version": 3}), "newer")):
         journal.write_text(content)
         result = run(tmp_path)
         assert (result.features["scan_id"].tolist(), cause in result.failures["reason"].item()) == ([line], True)
@@ -290,7 +327,9 @@ def test_a_table_that_another_program_holds_is_reported_and_written_later(study,
         with monkeypatch.context() as patched:
             patched.setattr(Path, "replace", as_on_windows)
             lower_bm(reader, volume)
-            assert "features.csv: Access is denied; if another program has it open" in reader.get("problems")[0]
+            assert (
+                "features.csv: Access is denied; if another program has it open" in reader.get("status")["problems"][0]
+            )
         assert not csv_rows(out).loc[volume, "corrected"]
     assert csv_rows(out).loc[volume, "corrected"]
 
@@ -319,8 +358,8 @@ def test_a_pseudonymised_stack_is_found_by_its_pixels_and_keeps_its_eye_and_scal
             Image.fromarray(grey).save(tmp_path / f"in/{name}/{number}.png")
     (tmp_path / "key").write_text("sixteen characters")
     options = {"eye": "OS", "spacing_um": (AXIAL_UM, 12, 100), "pseudonym_key": tmp_path / "key"}
-    before = run(tmp_path, surfaces="model", **options).features.iloc[1]
-    monkeypatch.setattr(desk, "_PATIENCE_S", -1)
+    before = run(tmp_path, surfaces="model", **options).features.iloc[1].drop(["method", "image_id"])
+    monkeypatch.setattr(session, "_SEARCH_S", -1)
     for key, answers in ((None, [503, 200]), (tmp_path / "key", [200, 200])):
         with reading(tmp_path / "out", exports=tmp_path / "in", pseudonym_key=key) as reader:
             assert [reader.http.get(f"/api/scans/{before['scan_id']}").status_code for _ in answers] == answers
@@ -403,6 +442,7 @@ def test_visits_are_of_one_eye_and_their_difference_is_aligned_on_the_fovea(tmp_
         assert reader.get(f"scans/{nameless}/visits")["visits"] == []
         assert reader.http.get(f"/api/scans/{later}/difference?earlier={other_eye}").status_code == 422
         view = reader.get(f"scans/{later}/difference", earlier=earlier)
+        assert reader.get(f"scans/{earlier}/difference", earlier=later) == view
         # The centroid of an inner quadrant lies 0.975 mm from the centre.
         means = [view["change"]["subfields_um"][name] for name in ("central", "inner_nasal", "inner_temporal")]
         assert means == pytest.approx(6 * (4 + np.array([0, 0.975, -0.975])), abs=0.5)

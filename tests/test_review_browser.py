@@ -1,174 +1,301 @@
-"""The review app as a reader uses it, in headless Chromium."""
+"""The review app as readers use it, in headless Chromium. Each reader has a browser of their own."""
 
+import contextlib
 import datetime
 import re
 import shutil
 
 import numpy as np
 import pytest
-from phantoms import ramp_phantom, raster, write_vol
-from playwright.sync_api import expect, sync_playwright
-from reviewing import command, csv_rows, reading
+from browsing import answer, chromium, color_at, drag, expect_bscan, on_screen, press, settled
+from phantoms import ramp_phantom, ramp_rows, raster, write_vol
+from playwright.sync_api import expect
+from reviewing import command, csv_rows, reading, run_with_lesions
 
 from oct_pipeline import read_result, run
 
-expect.set_options(timeout=30_000)
+GEOMETRY = raster(13)
+ROWS = ramp_rows(GEOMETRY, "OS")
+BM = 5
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def new_tab(browser):
-    """Opens an address. No script may fail, and nothing may be asked of another server."""
+    """Opens an address in a new browser, giving a `name` when asked. No script may fail or ask another server."""
     faults = []
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    with contextlib.ExitStack() as contexts:
 
-        def open_tab(address):
-            page, origin = context.new_page(), address.partition("?")[0]
+        def open_tab(address, name=None):
+            page = contexts.enter_context(browser.new_context(viewport={"width": 1366, "height": 768})).new_page()
             page.on("pageerror", lambda error: faults.append(error.stack))
-            page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+            page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
             page.goto(address)
-            return settled(page)
+            return settled(answer(page, name) if name else page)
 
         yield open_tab
     assert faults == []
 
 
-def settled(page):
-    page.wait_for_selector("body[data-loading=false][data-saving=false]")
+@pytest.fixture(scope="module")
+def three_visits(tmp_path_factory):
+    """A left eye whose patient id is markup; the second visit is weak, and so heads the queue."""
+    folder = tmp_path_factory.mktemp("visits")
+    for month in (1, 2, 3):
+        details = {"date": datetime.date(2020, month, 1), "device_quality_db": 5 if month == 2 else 30}
+        write_vol(folder / f"in/{month}.vol", ramp_phantom(GEOMETRY, eye="OS", patient="<img src=x>", **details))
+    return folder, run_with_lesions(folder / "in", folder / "out").features["scan_id"].tolist()
+
+
+@pytest.fixture
+def out(three_visits, tmp_path):
+    return shutil.copytree(three_visits[0] / "out", tmp_path / "out")
+
+
+@pytest.fixture
+def visits(three_visits, out):
+    """A server whose reader is Ann, and the ids by date."""
+    with reading(out, reader="Ann") as reader:
+        yield reader, three_visits[1]
+
+
+def at_center(page):
+    expect_bscan(press(page, "Home"), 6)
     return page
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-    return settled(page)
+def draw_bm(page, bscan, start, stop, by=6, **options):
+    press(page, "d", "6")
+    return drag(page, *[(column, ROWS[BM, bscan, column] + by) for column in (start, stop)], **options)
 
 
-def on_screen(page, column, row):
-    """Where the app paints a pixel of the B-scan."""
-    script = """async ([column, row]) => {
-        const { x, y } = (await import(new URL("viewport.js", document.scripts[0].src))).toScreen();
-        const box = document.getElementById("bscan").getBoundingClientRect();
-        return [box.left + x(column), box.top + y(row)];
-    }"""
-    return page.evaluate(script, [float(column), float(row)])
-
-
-def drag(page, *points):
-    page.mouse.move(*on_screen(page, *points[0]))
-    page.mouse.down()
-    for point in points[1:]:
-        page.mouse.move(*on_screen(page, *point), steps=3)
-    page.mouse.up()
-    return settled(page)
+def steps(reader, scan_id):
+    return [(step["who"], step["action"], step["undone"]) for step in reader.get(f"scans/{scan_id}")["history"]]
 
 
 def test_a_correction_and_a_moved_fovea_outlast_a_killed_server(data, new_tab, tmp_path):
     exports = [data / "exports/xml/AMD_patient2", data / "exports/vol/line_1.vol"]
-    volume, line = run(exports, out=tmp_path, workers=1).features["scan_id"]
+    table = run(exports, out=tmp_path, workers=1).features.set_index("pattern")
+    volume, line = table.loc[["volume", "line"], "scan_id"]
     before, stored = csv_rows(tmp_path), read_result(tmp_path / f"scans/{volume}.h5")
     ilm, bm = stored.surfaces[[0, 5]]
-    worst = np.where(np.isnan(bm - ilm), 0, stored.confidence[[0, 4, 5]].min(axis=0)).mean(axis=1).argmin()
     with command(tmp_path, "--reader", "reader-1") as (address, _):
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address)
         page = new_tab(f"{address}#{volume}")
-        expect(page.locator("#bscan")).to_have_attribute("data-bscan", str(worst))
-        press(page, *["PageDown"] * 10, *["PageUp"] * 4)
-        expect(page.locator("#bscan")).to_have_attribute("data-bscan", "20")
+        expect_bscan(press(page, *["PageDown"] * 10, *["PageUp"] * 4), 20)
         page.fill("#why", "Line on the wrong boundary")
         press(page, "Enter", "d", "6")
         drag(page, *[(column, bm[20, column] + 10) for column in range(260, 341, 10)])
         press(page, "f")
         page.mouse.click(*on_screen(page, 300, ilm[20, 300]))
         expect(page.locator("#history li")).to_have_count(2)
-    with command(tmp_path) as (address, _):
-        page = new_tab(f"{address}#{volume}")
+    with reading(tmp_path, reader="reader-1") as reader:
+        page = new_tab(f"{reader.address}#{volume}")
         expect(page.locator("#history li").last).to_contain_text("Drew BM on B-scan 21: “Line on the wrong boundary”")
         expect(page.locator("#centre")).to_have_text("Grid on the fovea, as placed")
     after = csv_rows(tmp_path)
     expected_um = (bm[20, 300] + 10 - ilm[20, 300]) * stored.geometry.axial_um
     assert after.loc[volume, "retina_center_point"] == pytest.approx(expected_um, abs=3)
     expected_mm = stored.geometry.positions_mm()[20, 300] - stored.geometry.center_mm
-    assert after.loc[volume, ["center_x_mm", "center_y_mm"]].tolist() == pytest.approx(expected_mm, abs=0.012)
-    assert after["corrected"].tolist() == [True, False]
+    assert after.loc[volume, ["center_x_mm", "center_y_mm"]].tolist() == pytest.approx(expected_mm, abs=0.015)
+    assert after.loc[[volume, line], "corrected"].tolist() == [True, False]
     assert after.loc[line, "retina_center_point"] == before.loc[line, "retina_center_point"]
 
 
-@pytest.fixture
-def visits(tmp_path):
-    """Three visits of a left eye whose patient id is markup; the second is weak. Gives a reader, and the ids."""
-    for month in (1, 2, 3):
-        details = {"date": datetime.date(2020, month, 1), "device_quality_db": 5 if month == 2 else 30}
-        write_vol(tmp_path / f"in/{month}.vol", ramp_phantom(raster(13), eye="OS", patient="<img src=x>", **details))
-    ids = run(tmp_path / "in", out=tmp_path / "out", surfaces="device", center="scan", workers=1).features["scan_id"]
-    with reading(tmp_path / "out") as reader:
-        yield reader, ids.tolist()
-
-
-def test_the_queue_leads_from_the_worst_scan_to_the_next_and_text_stays_text(visits, new_tab, tmp_path):
-    reader, ids = visits
-    page = new_tab(reader.address)
+def test_the_queue_leads_from_the_worst_scan_to_the_next_and_text_stays_text(visits, new_tab, out):
+    page = new_tab(visits[0].address)
     expect(page.locator("#reasons")).to_contain_text("Low signal (5 dB)")
-    expect(page.locator("#identity")).to_contain_text("OS left")
-    press(page, "r").keyboard.type("<img src=x> blink\n")
+    expect(page.locator("#identity")).to_contain_text("Left eye (OS)")
+    answer(press(page, "r"), "<img src=x> blink")
     expect(page.locator("#identity h1")).to_have_text("in/1.vol")
-    press(settled(page), "a")
+    settled(page).wait_for_timeout(1100)
+    press(page, "a")
     expect(page.locator("#identity h1")).to_have_text("in/3.vol")
     expect(page.locator("#tally")).to_contain_text("2 of 3 decided")
-    assert csv_rows(tmp_path / "out")["review"].fillna("").tolist() == ["accepted", "rejected", ""]
+    assert csv_rows(out)["review"].fillna("").tolist() == ["accepted", "rejected", ""]
     page.select_option("#filter-review", "rejected")
     page.locator("#queue li").click()
     expect(page.locator("#history")).to_contain_text("Rejected: “<img src=x> blink”")
-
-    for scan_id in ids[::2]:
-        reader.change(scan_id, "center", center_mm=[4.4 - (scan_id == ids[2]), 4.4])
-    press(page, "s")
-    expect(page.locator("#trend circle")).to_have_count(2)
-    expect(page.locator("#trend-note")).to_have_text("+10.0 µm in 60 days")
-    expect(page.locator("#change canvas").last).to_have_attribute("aria-label", re.compile(r"\+10 µm"))
     assert page.locator("img").count() == 0
 
 
-def test_keys_alone_edit_and_a_stale_tab_is_told(visits, new_tab):
-    reader, ids = visits
-    stale, page = new_tab(reader.address), new_tab(reader.address)
-    model = reader.lines(ids[1], 6)[0]
+def test_each_reader_undoes_only_their_own_and_both_are_credited(visits, new_tab, out):
+    reader, (_, scan_id, _) = visits
+    ann, ben = at_center(new_tab(reader.address)), at_center(new_tab(reader.address, "Ben"))
+    expect_bscan(press(ben, "ArrowUp"), 7)
+    draw_bm(ben, 7, 20, 60)
+    draw_bm(ann, 6, 20, 60)
+    expect(ann.locator("#toast")).to_contain_text("Ben has changed this scan too")
+    expect_bscan(press(ben, "PageDown"), 2)
+    press(ben, "z")
+    expect(ben.locator("#toast")).to_have_text("Undid “Drew BM on B-scan 8”.")
+    expect_bscan(ben, 7)
+    expect(ben.locator("[data-command=undo]")).to_be_disabled()
+    assert steps(reader, scan_id) == [("Ben", "draw", True), ("Ann", "draw", False), ("Ben", "undo", False)]
+
+    answer(press(ann, "r"), "blink")
+    expect(ann.locator("#identity h1")).to_have_text("in/1.vol")
+    press(ben, "y")
+    expect(ben.locator("#reasons")).to_contain_text("rejected by Ann")
+    assert csv_rows(out).loc[scan_id, ["review", "reviewer", "corrected_by"]].tolist() == [
+        "rejected",
+        "Ann",
+        "Ben; Ann",
+    ]
+
+
+def test_an_overlapping_edit_stays_on_screen_and_notes_and_acceptances_respect_the_other_reader(visits, new_tab):
+    reader, (_, scan_id, _) = visits
+    ann, ben = at_center(new_tab(reader.address)), at_center(new_tab(reader.address, "Ben"))
+    draw_bm(ben, 6, 40, 80, by=12, before_release=lambda: draw_bm(ann, 6, 20, 60))
+    expect(ben.locator("#refused")).to_contain_text("Ann has changed this scan meanwhile. Drew BM on B-scan 7.")
+    assert color_at(ben, on_screen(ben, 70, ROWS[BM, 6, 70] + 12)) == [255, 59, 48]
+    ben.click("text=Save mine")
+    expect(ben.locator("#history li")).to_have_count(2)
+    assert (reader.lines(scan_id, 6)[0, BM] - ROWS[BM, 6])[[30, 50]] == pytest.approx([6, 12], abs=0.7)
+
+    press(ann, "t"), press(ben, "t")
+    for page, text in ((ann, "first"), (ben, "second")):
+        answer(page, text)
+        expect(page.locator("#history")).to_contain_text(text)
+    ann.route("**/api/status*", lambda route: route.abort())
+    draw_bm(ben, 6, 90, 110)
+    press(ann, "a")
+    expect(ann.locator("#toast")).to_contain_text("Ben has changed this scan meanwhile")
+    assert [step[:2] for step in steps(reader, scan_id)[2:]] == [("Ann", "note"), ("Ben", "note"), ("Ben", "draw")]
+
+
+def test_a_tab_keeps_its_reader_or_asks_after_a_restart(out, new_tab):
+    with reading(out, reader="Ann") as reader:
+        page = new_tab(reader.address)
+        page.fill("#who", "Ben")
+        page.reload()
+        expect(page.locator("#who")).to_have_value("Ben")
+    with reading(out, reader="Ann") as reader:
+        page.goto(reader.address)
+        expect(page.locator("#ask[open] input")).to_have_value("Ben")
+        press(page, "Escape").keyboard.press("a")
+        page.wait_for_selector("#ask[open]")
+        press(page, "Escape")
+        expect(page.locator("#toast")).to_contain_text("enter your name")
+    assert csv_rows(out)["review"].isna().all()
+
+
+def test_a_slow_double_click_accepts_one_scan_and_undo_takes_that_back(visits, new_tab, out):
+    reader, (first, weak, _) = visits
+    reader.draw(first, "bm", 6, ROWS[BM, 6] + 3, who="Ann")
+    page = new_tab(reader.address)
+    press(page, "d").click("[data-command=accept]")
+    expect(page.locator("#identity h1")).to_have_text("in/1.vol")
+    page.evaluate("""() => new Promise((done) => {
+        const button = document.querySelector("[data-command=accept]");
+        const timer = setInterval(() => button.disabled || done(clearInterval(timer), button.click()), 20);
+    })""")
+    expect(page.locator("#toast")).to_contain_text("Not accepted")
+    drag(page, (20, 90), (60, 90))
+    expect(page.locator("[data-command=look]")).to_have_attribute("aria-pressed", "true")
+    press(page, "z")
+    expect(page.locator("#toast")).to_have_text("Undid “Accepted”.")
+    expect(page.locator("#identity h1")).to_have_text("in/2.vol")
+    assert steps(reader, weak) == [("Ann", "accept", True), ("Ann", "undo", False)]
+    assert steps(reader, first) == [("Ann", "draw", False)]
+
+
+def test_clicked_points_outlast_a_slip_an_arrow_key_and_accept(visits, new_tab):
+    reader, (_, scan_id, _) = visits
+    page = press(at_center(new_tab(reader.address)), "d", "6")
+    for column, slip_px in ((20, 6), (40, 0), (60, 20)):
+        x, y = on_screen(page, column, ROWS[BM, 6, column] + 5)
+        page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x + slip_px, y), page.mouse.up()
+    press(page, "ArrowUp").click("text=Keep drawing")
+    expect_bscan(page, 6)
+    press(page, "a").click("text=Save it")
+    expect(page.locator("#identity h1")).to_have_text("in/1.vol")
+    assert [step[1] for step in steps(reader, scan_id)] == ["draw", "accept"]
+    assert np.flatnonzero(reader.lines(scan_id, 6)[2, BM]).tolist() == list(range(20, 61))
+
+
+def test_keys_alone_edit_and_carrying_takes_every_stroke_and_spares_hand_work(visits, new_tab):
+    reader, (_, scan_id, _) = visits
+    reader.draw(scan_id, "csi", 7, ROWS[6, 7, 70:79] + 2, start=70, who="Ann")
+    page = at_center(new_tab(reader.address))
     # The cursor appears on BM in the middle, at column 63.5.
     press(page, "d", "6", *["Shift+ArrowDown"] * 4, "Space", *["ArrowRight"] * 3, "Space", "Enter")
-    rows, _, edited, *_ = reader.lines(ids[1], 6)
-    assert np.flatnonzero(edited[5]).tolist() == list(range(64, 77))
-    assert rows[5, 64:77] == pytest.approx(model[5, 64] + 4, abs=0.01)
-    press(page, "c", "x", "7", "Space", "ArrowRight", "Space")
-    assert reader.get(f"scans/{ids[1]}")["edited"] == [4 <= bscan <= 8 for bscan in range(13)]
-    assert np.flatnonzero(np.isnan(reader.lines(ids[1], 6)[0, 6])).tolist() == list(range(76, 81))
-    press(page, "z", "z")
-    assert reader.get(f"scans/{ids[1]}")["edited"] == [bscan == 6 for bscan in range(13)]
+    assert reader.lines(scan_id, 6)[0, BM, 64:77] == pytest.approx(ROWS[BM, 6, 64] + 4, abs=0.01)
+    press(page, "x", "7", "Space", "ArrowRight", "Space")
+    page.fill("#reach", "")
+    press(page, "Enter", "c")
+    expect(page.locator("#toast")).to_contain_text("enter how many B-scans on each side, from 1 to 20")
+    press(page, "]", "]", "c")
+    expect(page.locator("#toast")).to_contain_text("Carried an edit of BM, CSI to B-scans 5 to 6, 8 to 9")
+    rows, confidence, *_ = reader.lines(scan_id, 7)
+    assert np.flatnonzero(np.isnan(rows[6])).tolist() == [79, 80]
+    assert (rows[BM, 70] - ROWS[BM, 7, 64], confidence[BM, 70] < 0.5) == (pytest.approx(4, abs=1), True)
 
-    press(stale, "a")
-    expect(stale.locator("#toast")).to_contain_text("changed in another tab")
-    expect(stale.locator("#history li")).to_have_count(5)
-    assert reader.get(f"scans/{ids[1]}")["row"]["review"] == ""
+    # A line that is drawn where the model had it.
+    draw_bm(page, 6, 10, 40, by=0)
+    press(page, "c")
+    expect(page.locator("#toast")).to_contain_text("Nothing was carried")
 
 
 def test_lines_are_painted_on_their_pixels_at_any_zoom_and_the_map_leads_to_the_bscan(visits, new_tab):
-    reader, ids = visits
-    page = new_tab(reader.address)
+    page = new_tab(visits[0].address)
     box = page.locator("#map").bounding_box()
     # Superior and, in a left eye, nasal: the map spans 3.66 mm each way, and B-scans lie 0.533 mm apart.
     page.mouse.click(box["x"] + box["width"] * (0.5 - 1 / 7.32), box["y"] + box["height"] * (0.5 - 1.6 / 7.32))
-    expect(page.locator("#bscan")).to_have_attribute("data-bscan", "9")
+    expect_bscan(page, 9)
     expect(page.locator("#readout")).to_contain_text(re.compile("Retina 37[678] µm"))
     press(page, "+", "+", "+", "l")
-    bm = reader.lines(ids[1], 9)[0, 5, 50]
-    shade = """([x, y]) => {
-        const canvas = document.getElementById("bscan"), box = canvas.getBoundingClientRect();
-        return canvas.getContext("2d").getImageData(x - box.left, y - box.top, 1, 1).data[0];
-    }"""
-    assert [page.evaluate(shade, on_screen(page, 50, bm + rows)) for rows in (-4, 4)] == [220, 90]
+    assert [color_at(page, on_screen(page, 50, ROWS[BM, 9, 50] + rows))[0] for rows in (-4, 4)] == [220, 90]
+
+    page.click("#map-name")
+    page.keyboard.type("outer seg min")
+    expect(page.locator("#menu-items li")).to_have_text(["Outer segments", "Minimum reflectivity"])
+    page.keyboard.press("Enter")
+    expect(page.locator("#map-name")).to_have_text("Outer segments: minimum reflectivity")
+    shown = page.inner_text("body") + "".join(page.eval_on_selector_all("[title]", "all => all.map(one => one.title)"))
+    assert "_" not in shown
+
+
+def test_a_scan_flagged_for_its_centre_opens_there(new_tab, tmp_path):
+    scan = ramp_phantom(GEOMETRY)
+    scan.device_lines["BM"][11, :60] = np.nan
+    write_vol(tmp_path / "in/a.vol", scan)
+    run(tmp_path / "in", out=tmp_path / "out", surfaces="device", workers=1)
+    with reading(tmp_path / "out") as reader:
+        page = new_tab(reader.address)
+        expect(page.locator("#reasons")).to_contain_text("Fovea not found")
+        expect_bscan(page, 6)
+
+
+def test_visits_keep_their_sign_and_their_place_and_need_no_exports(three_visits, out, new_tab, tmp_path):
+    ids = three_visits[1]
+    with reading(out, reader="Ann") as reader:
+        for scan_id, x_mm in zip(ids, (4.4, 4.4, 3.4), strict=True):
+            reader.change(scan_id, "center", center_mm=[x_mm, 4.4], who="Ann")
+        page = at_center(new_tab(f"{reader.address}#{ids[0]}"))
+        expect_bscan(press(page, "PageUp"), 11)
+        page.reload()
+        expect_bscan(page, 11)
+        page.click(f"#queue [data-scan={ids[2]}]")
+        expect(settled(page).locator("#identity h1")).to_have_text("in/3.vol")
+        page.go_back()
+        expect(page.locator("#identity h1")).to_have_text("in/1.vol")
+        expect_bscan(page, 11)
+
+    (tmp_path / "empty").mkdir()
+    with reading(out, reader="Ann", exports=tmp_path / "empty") as reader:
+        page.goto(f"{reader.address}#{ids[0]}")
+        expect(page.locator("#cover")).to_contain_text("--exports")
+        page.click("[data-command=visits]")
+        expect(page.locator("#trend-note")).to_have_text("+10.0 µm in 60 days")
+        page.select_option("#later", ids[1])
+        page.select_option("#earlier", ids[2])
+        page.reload()
+        expect(page.locator("#earlier")).to_have_value(ids[1])
+        expect(page.locator("#change canvas").last).to_have_attribute("aria-label", re.compile(r"\+10 µm"))

@@ -68,7 +68,7 @@ def export(
 
 def _contents(item: Revisited, format: Format) -> dict[str, bytes]:
     """The scan's files; or those of each B-scan, as a line scan, if the format has no way to place them together."""
-    scan, rows, geometry = item.scan, item.lines.rows, item.scan.geometry
+    scan, rows, geometry = item.scan, item.lines.surfaces.rows.numpy(), item.scan.geometry
     write: Callable[[Scan, np.ndarray], dict[str, bytes]]
     if format == "nifti":
         from oct_pipeline.writers.nifti import fits_a_grid, nifti_files
@@ -77,7 +77,7 @@ def _contents(item: Revisited, format: Format) -> dict[str, bytes]:
     else:
         from oct_pipeline.writers.dicom import dicom_files
 
-        corrected = bool(item.lines.edited.any())
+        corrected = bool(item.lines.edited_bscans.any())
         write = functools.partial(
             dicom_files, scan_id=item.scan_id, segmenter=item.lines.segmenter, corrected=corrected
         )

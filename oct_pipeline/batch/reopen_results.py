@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from oct_pipeline.batch.find_images import Locator, export_places
-from oct_pipeline.corrections.apply import Lines, replay
+from oct_pipeline.corrections.apply import CorrectedSegmentation, replay
 from oct_pipeline.corrections.journal import read_journal
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.failures import Failure
@@ -23,7 +23,7 @@ class Revisited:
     scan_id: str
     source: str
     scan: Scan
-    lines: Lines
+    lines: CorrectedSegmentation
 
 
 def revisit(

@@ -10,19 +10,19 @@ from oct_pipeline.cli.outcome import plain_errors
 
 
 def review(
-    results: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
+    results: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote, or a bundle.")],
     exports: Exports = None,
     pseudonym_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The run's key, which spares a search for each export.")
     ] = None,
     reader: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who is recorded as making the changes. By default, your login.")
+        str | None, typer.Option(metavar="NAME", help="Your name, for the record of changes. By default, your login.")
     ] = None,
     port: Annotated[int, typer.Option(metavar="N", help="The port on 127.0.0.1; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the address in your browser.")] = True,
 ) -> None:
     """Check, correct and accept scans in the browser, and follow an eye over its visits."""
-    # Being told to end is as Ctrl+C: the pages that are still due get written.
+    # A request to terminate acts as Ctrl+C does, so that the pages that are still due get written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with plain_errors():
         oct_pipeline.review(

@@ -3,18 +3,19 @@
 import contextlib
 import dataclasses
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from oct_pipeline.biomarkers.maps import Projected
 from oct_pipeline.biomarkers.measurement import Measurement, measure
 from oct_pipeline.biomarkers.settings import Settings
-from oct_pipeline.columns import FEATURES
-from oct_pipeline.corrections.apply import Lines, replay
+from oct_pipeline.corrections.accepted_copies import read_copy
+from oct_pipeline.corrections.apply import CorrectedSegmentation, replay
 from oct_pipeline.corrections.journal import Journal
+from oct_pipeline.corrections.steps import CORRECTIONS
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
 from oct_pipeline.reports.scan_page import central_picture, scan_page
@@ -28,11 +29,14 @@ from oct_pipeline.scan import Scan, Surfaces
 
 @dataclass(frozen=True, eq=False)
 class Reviewed:
+    """A scan under one state of its journal."""
+
     scan: Scan
     stored: StoredScan
+    latest_output: Surfaces
+    """The latest run's segmentation. The corrections lie on an older one if that was accepted."""
     journal: Journal
-    lines: Lines
-    surfaces: Surfaces
+    segmentation: CorrectedSegmentation
     measurement: Measurement
     row: dict[str, Any]
 
@@ -41,57 +45,77 @@ class Remeasurer:
     """Measures one scan under any journal. Only B-scans whose lines have changed since the last are projected again."""
 
     def __init__(self, out: Path, scan: Scan, stored: StoredScan, *, scan_id: str, source: str) -> None:
-        self.out, self.scan, self.stored, self.scan_id, self.source = out, scan, stored, scan_id, source
+        self.out = out
+        self.scan = scan
+        self.stored = stored
+        self.scan_id = scan_id
+        self.source = source
         self.image_id = image_id(scan)
+        self._latest_output = stored.segmentation()
+        self._read_copy = lru_cache(1)(partial(read_copy, out))
         self._projected: Projected = {}
 
     def __call__(self, journal: Journal) -> Reviewed:
         if journal.steps and journal.image_id != self.image_id:
             raise InputError(f"the corrections of {self.scan_id} were made on other images; remove them")
-        scan, lines = self.scan, replay(self.out, self.stored, journal)
-        surfaces = Surfaces(torch.from_numpy(lines.rows), torch.from_numpy(lines.confidence))
-        settings = Settings(**self.stored.provenance["settings"])
+        model = self._read_copy(journal.accepted_copy) if journal.accepted_copy else self._latest_output
+        segmentation = replay(self.out, self.stored, journal, model)
+        settings = Settings.from_stored(self.stored.provenance["settings"])
         measurement = measure(
-            scan,
-            surfaces,
+            self.scan,
+            segmentation.surfaces,
             settings,
-            center_mm=lines.center_mm,
+            center_mm=segmentation.center_mm,
             accepted=journal.decision == "accepted",
             projected=self._projected,
         )
         if journal.decision == "rejected":
-            why = " ".join(journal.in_force("reject")[-1].why.replace(";", ",").split())
-            reasons = (f"rejected ({why})", *measurement.quality.reasons)
-            quality = dataclasses.replace(measurement.quality, verdict="fail", reasons=reasons)
-            measurement = dataclasses.replace(measurement, quality=quality, features=dict.fromkeys(FEATURES, np.nan))
-        row = scan_row(scan, measurement, settings, scan_id=self.scan_id, source=self.source, segmenter=lines.segmenter)
-        row |= {
-            "review": journal.decision,
-            "corrected": lines.corrected,
-            "reviewer": next((step.who for step in reversed(journal.in_force())), ""),
-            "review_revision": journal.revision,
-        }
-        return Reviewed(scan, self.stored, journal, lines, surfaces, measurement, row)
+            measurement = _rejected(measurement, why=journal.in_force("reject")[-1].why)
+        row = scan_row(
+            self.scan, measurement, settings, scan_id=self.scan_id, source=self.source, segmenter=segmentation.segmenter
+        )
+        row |= _review_columns(journal, corrected=segmentation.corrected)
+        return Reviewed(self.scan, self.stored, self._latest_output, journal, segmentation, measurement, row)
+
+
+def _rejected(measurement: Measurement, *, why: str) -> Measurement:
+    # A semicolon separates the reasons.
+    reason = f"rejected ({' '.join(why.replace(';', ',').split())})"
+    quality = dataclasses.replace(measurement.quality, verdict="fail", reasons=(reason, *measurement.quality.reasons))
+    return dataclasses.replace(measurement, quality=quality, features=dict.fromkeys(measurement.features, np.nan))
+
+
+def _review_columns(journal: Journal, *, corrected: bool) -> dict[str, Any]:
+    credited = [journal.deciding_step] if journal.deciding_step else journal.in_force(*CORRECTIONS)
+    return {
+        "review": journal.decision,
+        "corrected": corrected,
+        "reviewer": credited[-1].who if credited else "",
+        "corrected_by": "; ".join(journal.correctors) if corrected else "",
+        "review_revision": journal.revision,
+    }
 
 
 def write_reviewed(out: Path, reviewed: Reviewed) -> None:
-    """The scan's page and picture; then, to vouch for them, its file in `reviewed/`."""
-    scan, measurement, row, before = reviewed.scan, reviewed.measurement, reviewed.row, reviewed.stored.provenance
+    """Write the scan's page and picture, and last its file in `reviewed/`, which marks all three as up to date."""
+    scan, measurement, row = reviewed.scan, reviewed.measurement, reviewed.row
+    surfaces = reviewed.segmentation.surfaces
     files = scan_files(out, row["scan_id"])
-    write_file(files.page, scan_page(scan, reviewed.surfaces, measurement, row))
+    write_file(files.page, scan_page(scan, surfaces, measurement, row))
     write_file(files.picture, central_picture(scan, measurement))
-    if reviewed.journal.steps:
-        provenance = {name: row.get(name, value) for name, value in before.items() if name != "segmentation_key"}
-        provenance |= {"model_sha256": reviewed.lines.model_sha256, "row": row}
-        write_file(files.reviewed, result_bytes(scan, reviewed.surfaces, measurement, provenance))
-    else:
+    if not reviewed.journal.steps:
         files.reviewed.unlink(missing_ok=True)
+        return
+    before = reviewed.stored.provenance
+    provenance = {name: row.get(name, value) for name, value in before.items() if name != "segmentation_key"}
+    provenance |= {"model_sha256": reviewed.segmentation.model_sha256, "row": row}
+    write_file(files.reviewed, result_bytes(scan, surfaces, measurement, provenance))
 
 
 def written_row(out: Path, scan_id: str, revision: str) -> dict[str, Any] | None:
-    """The row, but for its date, if `write_reviewed` has been done for this revision."""
+    """The row that `write_reviewed` stored, without its date, if it is of this revision and has all review columns."""
     with contextlib.suppress(InputError, KeyError):
         row = read_provenance(scan_files(out, scan_id).reviewed)["row"]
-        if row["review_revision"] == revision:
+        if row["review_revision"] == revision and "corrected_by" in row:
             return {name: value for name, value in row.items() if name != "date"}
     return None

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -9,10 +10,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from oct_pipeline.anatomy import SURFACES
+from oct_pipeline import clinic_words
+from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.scan import Geometry
 
-SURFACE_COLORS = ("#ff5c5c", "#ffa733", "#f5f549", "#4be36b", "#29d8f5", "#5b8cff", "#f06bff")
 # Dark to light in even steps of lightness, so that it also reads in grey and to colour-blind eyes.
 THICKNESS_COLORS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 GREY_COLORS = ("#000000", "#ffffff")
@@ -31,7 +32,7 @@ def template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["number"] = lambda value, digits=0: f"{value:.{digits}f}" if np.isfinite(value) else "–"
-    environment.globals["colors"] = dict(zip(SURFACES, SURFACE_COLORS, strict=True))
+    environment.globals["words"] = clinic_words
     return environment.get_template(name)
 
 
@@ -57,23 +58,56 @@ def heat_map(values: np.ndarray, colors: tuple[str, ...]) -> tuple[str, float, f
     """A map as a picture, with the values at the two ends of its colour scale."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known[::3], [0.2, 99.8]) if known.size else (np.nan, np.nan)
+    # A small lesion lies wholly above the percentile.
+    if high == low:
+        high = known.max()
     shade = np.nan_to_num(((values - low) / max(high - low, 1e-6)).clip(0, 1) * 254, nan=255)
     return jpeg_uri(_palette(colors).take(shade.astype(np.uint8), axis=0)), low, high
 
 
-def bscan_picture(grey: np.ndarray, rows: np.ndarray, geometry: Geometry, *, whole: bool = False) -> dict[str, Any]:
-    """What the `bscan` macro draws: a B-scan around `rows` (line, ascan), or the `whole` of it, and their paths."""
+def bscan_picture(
+    grey: np.ndarray,
+    rows: np.ndarray,
+    geometry: Geometry,
+    *,
+    whole: bool = False,
+    anatomy: Anatomy = SEVEN_SURFACES,
+    lesions: Mapping[str, np.ndarray] | None = None,
+    labelled_lesions: Mapping[str, np.ndarray] | None = None,
+) -> dict[str, Any]:
+    """What the `bscan` macro draws: a B-scan cropped to its lines, or the `whole` of it, with lines and outlines.
+
+    `rows` (line, ascan) holds each surface of `anatomy`, in its order. Any further rows are labels in the same order,
+    and are dashed, as `labelled_lesions` are. Lesions are boolean masks (row, ascan) by name.
+    """
     height, width = grey.shape
     known = rows[np.isfinite(rows)]
     top = max(int(known.min()) - 40, 0) if known.size and not whole else 0
     bottom = min(max(int(known.max()) + 50, top + 300), height) if top else height
+    count = len(anatomy.surfaces)
+    paths = [
+        {
+            "data": line_path(line),
+            "color": anatomy.surfaces[index % count].color,
+            "dashed": index >= count,
+            "fill": False,
+        }
+        for index, line in enumerate(rows)
+    ]
+    outlines = [
+        {"data": outline_path(mask), "color": anatomy.lesion(name).color, "dashed": dashed, "fill": not dashed}
+        for masks, dashed in ((lesions, False), (labelled_lesions, True))
+        for name, mask in (masks or {}).items()
+        if mask.any()
+    ]
     return {
         "image": jpeg_uri(grey[top:bottom]),
         "top": top,
         "width": width,
         "height": bottom - top,
         "aspect": width * geometry.lateral_um / (DEPTH_STRETCH * (bottom - top) * geometry.axial_um),
-        "paths": [line_path(line) for line in rows],
+        "anatomy": anatomy,
+        "paths": outlines + paths,
     }
 
 
@@ -81,11 +115,21 @@ def line_path(values: np.ndarray, *, points: int = 256) -> str:
     """SVG path data, in tenths of a pixel, through a line of rows; broken where they are missing."""
     step = max(len(values) // points, 1)
     columns = np.flatnonzero(np.isfinite(values[::step])) * step
-    # Whole tenths of a pixel, each relative to the last, are quick to write and keep the page small.
-    corners = np.rint(10 * np.stack([columns, values[columns]], axis=1) + 5).astype(int)
-    runs = np.split(corners, np.flatnonzero(np.diff(columns) > step) + 1)
-    return "".join(
-        f"M{run[0, 0]} {run[0, 1]}l" + " ".join(map(str, np.diff(run, axis=0).ravel().tolist()))
-        for run in runs
-        if len(run) > 1
-    )
+    points_px = np.stack([columns, values[columns]], axis=1)
+    runs = np.split(points_px, np.flatnonzero(np.diff(columns) > step) + 1)
+    return "".join(_path_through(run) for run in runs if len(run) > 1)
+
+
+def outline_path(mask: np.ndarray) -> str:
+    """SVG path data, in tenths of a pixel, round the pixels of a mask (row, ascan) that is not empty."""
+    from skimage.measure import find_contours
+
+    first, last = np.flatnonzero(mask.any(axis=1))[[0, -1]]
+    outlines = find_contours(np.pad(mask[first : last + 1], 1), 0.5)
+    return "".join(_path_through(outline[:, ::-1] + (-1, first - 1)) + "z" for outline in outlines)
+
+
+def _path_through(points_px: np.ndarray) -> str:
+    """Points are (column, row). Whole tenths of a pixel, each relative to the last, keep the page small."""
+    tenths = np.rint(10 * points_px + 5).astype(int)
+    return f"M{tenths[0, 0]} {tenths[0, 1]}l" + " ".join(map(str, np.diff(tenths, axis=0).ravel().tolist()))

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.anatomy import SURFACES
+from oct_pipeline.clinic_words import map_label
 from oct_pipeline.reports import charts
-from oct_pipeline.reports.drawing import DEPTH_STRETCH, SURFACE_COLORS
+from oct_pipeline.reports.drawing import DEPTH_STRETCH
 from oct_pipeline.reports.study_page import Picture, cell
 from oct_pipeline.scan import Scan, Surfaces
 
@@ -16,7 +16,19 @@ _MOST_ROWS = 12
 
 
 def show(scan: Scan, surfaces: Surfaces | None = None, *, bscan: int | None = None) -> Picture:
-    """A B-scan, by default the middle one, with any surfaces on it."""
+    """A picture of one B-scan, which a notebook displays.
+
+    Args:
+        scan: the scan.
+        surfaces: its segmentation, whose surfaces and lesions are drawn on it.
+        bscan: the B-scan's index, from 0; by default the middle one.
+
+    >>> from oct_pipeline import Geometry, SimulatedEye
+    >>> line = Geometry.raster(bscans=1, ascans=128, axial_um=3.87, lateral_um=11.5, bscan_um=120)
+    >>> scan, _ = SimulatedEye(seed=1, eye="OD").scan(line)
+    >>> show(scan).caption
+    'OD, B-scan 1 of 1'
+    """
     geometry = scan.geometry
     index = geometry.bscans // 2 if bscan is None else bscan
     with charts.drawing(
@@ -27,8 +39,14 @@ def show(scan: Scan, surfaces: Surfaces | None = None, *, bscan: int | None = No
             scan.grey[index], "gray", aspect=DEPTH_STRETCH * geometry.axial_um / geometry.lateral_um, vmin=0, vmax=255
         )
         if surfaces:
-            for rows, name, color in zip(surfaces.rows[:, index].cpu().numpy(), SURFACES, SURFACE_COLORS, strict=True):
-                axes.plot(rows, color=color, linewidth=0.9, label=name.upper())
+            for surface in sorted(surfaces.anatomy.surfaces, key=lambda surface: surface.depth):
+                rows = surfaces.rows_of(surface.name)[index].cpu().numpy()
+                axes.plot(rows, color=surface.color, linewidth=0.9, label=surface.name.upper())
+            for name, mask in surfaces.lesions.items():
+                if mask[index].any():
+                    lesion = surfaces.anatomy.lesion(name)
+                    axes.contourf(mask[index].cpu().numpy(), [0.5, 1], colors=[lesion.color], alpha=0.5)
+                    axes.fill([], [], color=lesion.color, alpha=0.5, label=lesion.words)
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
         axes.set(xlabel="A-scan", ylabel="row")
     return plot.picture
@@ -43,7 +61,7 @@ def thickness_maps(maps: Mapping[str, np.ndarray], caption: str) -> str:
                 axes.plot(values[0])
             else:
                 axes.figure.colorbar(axes.imshow(values, aspect="auto", origin="lower"))
-            axes.set(title=f"{name} (µm)", xlabel="A-scan", ylabel="B-scan" * (len(values) > 1))
+            axes.set(title=f"{map_label(name).group} (µm)", xlabel="A-scan", ylabel="B-scan" if len(values) > 1 else "")
     return plot.picture._repr_html_()
 
 

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.reports.drawing import template
+from oct_pipeline.reports.feature_tables import unit_of
 
-_HEADLINES = {
-    "retina_center_point": "Retina at the centre point",
-    "retina_thickness_central_mean": "Retina, central subfield",
-    "rpedc_thickness_central_mean": "RPEDC, central subfield",
-    "choroid_subfoveal": "Subfoveal choroid",
-}
+_HEADLINES = ["retina_center_point", "retina_thickness_central_mean", "choroid_subfoveal"]
+# Lesions follow them, by their volume in the largest circle that nearly every volume covers.
+_LESION_ENDING = "_nl_3mm"
 _LISTED = ["scan_id", "source", "patient", "eye", "date", "qc", "qc_reasons", "bscans", "segmentation_confidence"]
+_REVIEW = ["review", "reviewer", "corrected", "corrected_by"]
 _SEVERITY = {"fail": 0, "review": 1, "pass": 2}
 
 
@@ -25,8 +24,10 @@ def worst_first(features: pd.DataFrame) -> pd.DataFrame:
 
 def overview_page(features: pd.DataFrame, failures: pd.DataFrame, methods: str) -> str:
     """Self-contained HTML that links to `pages/<scan_id>.html`."""
+    lesions = [name for name in features.columns if name.endswith(_LESION_ENDING) and features[name].notna().any()]
+    headlines = {name: unit_of(name) for name in (*_HEADLINES, *lesions)}
     return template("overview.html").render(
-        scans=worst_first(features[[*_LISTED, "review", "corrected", *_HEADLINES]]).to_dict("records"),
+        scans=worst_first(features[[*_LISTED, *_REVIEW, *headlines]]).to_dict("records"),
         methods=methods,
         verdicts={verdict: int((features["qc"] == verdict).sum()) for verdict in reversed(_SEVERITY)},
         patients=features["patient"][features["patient"] != ""].nunique(),
@@ -34,20 +35,20 @@ def overview_page(features: pd.DataFrame, failures: pd.DataFrame, methods: str) 
         segmenter=", ".join(features["segmenter"].unique()),
         reflectivity=features["reflectivity"].iloc[0],
         failures=failures.to_dict("records"),
-        headlines=_HEADLINES,
-        histograms={title: _histogram(features[name].dropna().to_numpy()) for name, title in _HEADLINES.items()},
+        headlines=headlines,
+        histograms={name: _histogram(features[name].dropna().to_numpy()) for name in headlines},
     )
 
 
-def _histogram(values_um: np.ndarray) -> dict[str, Any] | None:
-    if not values_um.size:
+def _histogram(values: np.ndarray) -> dict[str, Any] | None:
+    if not values.size:
         return None
-    low, high = 10 * np.floor(values_um.min() / 10), 10 * np.floor(values_um.max() / 10) + 10
-    counts, _ = np.histogram(values_um, 20, (low, high))
+    low, high = 10 * np.floor(values.min() / 10), 10 * np.floor(values.max() / 10) + 10
+    counts, _ = np.histogram(values, 20, (low, high))
     return {
         "bars": counts / counts.max(),
         "low": low,
         "high": high,
-        "count": values_um.size,
-        "median": np.median(values_um),
+        "count": values.size,
+        "median": np.median(values),
     }

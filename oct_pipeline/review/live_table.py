@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from oct_pipeline.files import write_csv, write_file
-from oct_pipeline.results.feature_table import read_features, write_parquet, write_text_tables
+from oct_pipeline.results.feature_table import feature_names, read_features, write_parquet, write_text_tables
 from oct_pipeline.results.layout import CSV_FILE, TABLE_FILE
 
 
@@ -21,7 +22,10 @@ class LiveTable:
     """`frame` is replaced and never changed, so other threads may go on reading the one that they have."""
 
     def __init__(self, out: Path) -> None:
-        self.out, self.frame = out, read_features(out)
+        self.out = out
+        self.frame = read_features(out)
+        self.changed: list[str] = []
+        """The id of each row that has been put, in order."""
         self._places = {scan_id: place for place, scan_id in enumerate(self.frame["scan_id"])}
         self._unsaved: set[str] = set()
         self._csv_behind = False
@@ -37,26 +41,32 @@ class LiveTable:
 
     def put(self, row: Mapping[str, Any]) -> None:
         """Take a scan's new row; `save` writes it."""
-        scan_id, old = row["scan_id"], self.frame
+        scan_id = row["scan_id"]
+        old = self.frame
         place = self._places[scan_id]
-        new = pd.DataFrame([self.row(scan_id) | dict(row)])
+        # The new row may come from a model without some lesion class, whose old values must not stay.
+        new = pd.DataFrame([self.row(scan_id) | dict.fromkeys(feature_names(old), np.nan) | dict(row)])
         frame = pd.concat([old.iloc[:place], new, old.iloc[place + 1 :]], ignore_index=True)
         frame.attrs = old.attrs
         self.frame = frame
         self._unsaved.add(scan_id)
+        self.changed.append(scan_id)
 
     def save(self) -> None:
         """Bring both files up to date. After an `OSError`, the next call does what is left."""
         if self._unsaved:
             write_parquet(self.out, self.frame)
-            changed, self._unsaved = self._unsaved, set()
-            was_behind, self._csv_behind = self._csv_behind, True
-            self._csv_behind = was_behind or len(changed) > 1 or not self._splice(changed.pop())
+            scan_id, *others = self._unsaved
+            self._unsaved = set()
+            one_row_behind = not others and not self._csv_behind
+            self._csv_behind = True
+            if one_row_behind and self._replace_csv_row(scan_id):
+                self._csv_behind = False
         if self._csv_behind:
             write_text_tables(self.out, self.frame)
             self._csv_behind = False
 
-    def _splice(self, scan_id: str) -> bool:
+    def _replace_csv_row(self, scan_id: str) -> bool:
         """Replace one record of the CSV, if that is as it was written; formatting 5,000 rows anew takes seconds."""
         with tempfile.TemporaryDirectory() as scratch:
             write_csv(single := Path(scratch) / CSV_FILE, self.frame.iloc[[self._places[scan_id]]])

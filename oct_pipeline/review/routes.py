@@ -1,5 +1,6 @@
 """The server's addresses. None takes a file name: scans go by the ids in the table."""
 
+import itertools
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,36 +14,39 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from oct_pipeline.batch.find_images import StillSearching
 from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.errors import InputError
-from oct_pipeline.review import views, visits
-from oct_pipeline.review.changes import Change
-from oct_pipeline.review.desk import Conflict, Desk
+from oct_pipeline.review import queue_view, scan_view, visits
+from oct_pipeline.review.change_requests import FIELD_ADVICE, ChangeRequest, Conflict
 from oct_pipeline.review.live_table import UnknownScan
+from oct_pipeline.review.session import ReviewSession
 
 _STATIC = Path(__file__).parent / "static"
 # Not guessed, because Windows takes these from a registry that often calls scripts plain text.
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
 _ERRORS: dict[type[Exception], tuple[int, Callable[[Any], str]]] = {
     InputError: (422, str),
-    RequestValidationError: (422, lambda error: "{loc[1]}: {msg}".format(**_first_fault(error))),
+    RequestValidationError: (422, lambda error: _validation_words(error)),
     UnknownScan: (404, lambda _: "this folder's table has no such scan"),
-    Conflict: (409, lambda _: "this scan was changed in another tab, so your change was not saved"),
+    Conflict: (409, str),
     StillSearching: (503, lambda error: f"Looking for its export: {error}"),
     OSError: (507, lambda error: f"the disk refused, so nothing was changed: {error.strerror or error}"),
 }
 
 
-def application(desk: Desk, *, token: str, reader: str) -> FastAPI:
+def application(session: ReviewSession, *, token: str, reader: str) -> FastAPI:
     app = FastAPI(openapi_url=None)
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+    table = session.table
+    visit_counts = visits.visit_counts(table.frame)
+    pages_started = itertools.count()
     for kind, (status, message) in _ERRORS.items():
         app.add_exception_handler(kind, _answer(status, message))
 
     def opened(scan_id: str) -> Reviewed:
-        desk.chores.hold_off()
-        return desk.scan(scan_id)
+        session.writes.postpone()
+        return session.scan(scan_id)
 
-    def view_of(reviewed: Reviewed) -> dict[str, Any]:
-        return views.scan_view(reviewed) | {"visits": visits.same_eye(desk.table.frame, reviewed.row)["date"].nunique()}
+    def view_of(reviewed: Reviewed) -> Response:
+        return _json(scan_view.scan_view(reviewed) | {"queue_row": queue_view.queue_row(reviewed.row, visit_counts)})
 
     Opened = Annotated[Reviewed, Depends(opened)]
 
@@ -57,27 +61,32 @@ def application(desk: Desk, *, token: str, reader: str) -> FastAPI:
         return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix])
 
     @app.get("/api/session")
-    def session() -> Response:
-        return _json({"folder": desk.out.name, "reader": reader, **views.vocabulary()})
+    def about() -> Response:
+        readers = {"reader": reader, "readers": queue_view.known_readers(table.frame)}
+        readers_before = next(pages_started) > 0
+        return _json({"folder": session.out.name, "opened_before": readers_before, **readers, **queue_view.constants()})
 
     @app.get("/api/queue")
     def queue() -> Response:
-        return _json(views.queue_view(desk.table.frame))
+        return _json(queue_view.queue_view(table.frame, visit_counts))
 
-    @app.get("/api/problems")
-    def problems() -> Response:
-        return _json(desk.chores.problems)
+    @app.get("/api/status")
+    def status_since(since: int = 0) -> Response:
+        """What could not be written, and the rows that have changed after the session's first `since` changes."""
+        changed = table.changed[:]
+        rows = [queue_view.queue_row(table.row(scan_id), visit_counts) for scan_id in set(changed[since:])]
+        return _json({"problems": session.writes.problems, "changes": len(changed), "rows": rows})
 
     @app.get("/api/scans/{scan_id}")
     def scan(reviewed: Opened) -> Response:
-        return _json(view_of(reviewed))
+        return view_of(reviewed)
 
     @app.post("/api/scans/{scan_id}/changes")
-    def change(scan_id: str, change: Change) -> Response:
-        desk.chores.hold_off()
-        view = view_of(desk.change(scan_id, change))
-        desk.chores.hold_off()
-        return _json(view)
+    def change(scan_id: str, change: ChangeRequest) -> Response:
+        session.writes.postpone()
+        view = view_of(session.change(scan_id, change))
+        session.writes.postpone()
+        return view
 
     @app.get("/api/scans/{scan_id}/bscans/{bscan}/image")
     def image(reviewed: Opened, bscan: int) -> Response:
@@ -85,20 +94,29 @@ def application(desk: Desk, *, token: str, reader: str) -> FastAPI:
 
     @app.get("/api/scans/{scan_id}/bscans/{bscan}/lines")
     def lines(reviewed: Opened, bscan: int) -> Response:
-        return _array(views.bscan_lines(reviewed, _within(bscan, reviewed)), "<f4")
+        return _array(scan_view.bscan_lines(reviewed, _within(bscan, reviewed)), "<f4")
+
+    @app.get("/api/scans/{scan_id}/bscans/{bscan}/lesions")
+    def lesions(reviewed: Opened, bscan: int) -> Response:
+        return _array(scan_view.bscan_lesions(reviewed, _within(bscan, reviewed)), "u1")
+
+    @app.get("/api/scans/{scan_id}/localizer")
+    def localizer(reviewed: Opened) -> Response:
+        if not reviewed.scan.localizer:
+            raise HTTPException(404, "the export has no localizer")
+        return _array(reviewed.scan.localizer.grey, "u1")
 
     @app.get("/api/scans/{scan_id}/maps/{name}")
     def en_face(reviewed: Opened, name: str) -> Response:
-        return _array(views.en_face(reviewed, name), "<f4")
+        return _array(scan_view.en_face(reviewed, name), "<f4")
 
     @app.get("/api/scans/{scan_id}/visits")
     def trends(scan_id: str) -> Response:
-        return _json(visits.visits_view(desk.table.frame, desk.table.row(scan_id)))
+        return _json(visits.visits_view(session.out, table.frame, table.row(scan_id)))
 
     @app.get("/api/scans/{scan_id}/difference")
     def difference(scan_id: str, earlier: str, layer: str = "retina") -> Response:
-        table = desk.table
-        return _json(visits.difference_view(desk.out, table.frame, table.row(earlier), table.row(scan_id), layer))
+        return _json(visits.difference_view(session.out, table.frame, [table.row(earlier), table.row(scan_id)], layer))
 
     return app
 
@@ -110,9 +128,10 @@ def _answer(status: int, message: Callable[[Any], str]) -> Callable[[Request, Ex
     return answer
 
 
-def _first_fault(error: RequestValidationError) -> dict[str, Any]:
+def _validation_words(error: RequestValidationError) -> str:
     fault = error.errors()[0]
-    return {"loc": (*fault["loc"], "the request"), "msg": fault["msg"]}
+    field = fault["loc"][1] if len(fault["loc"]) > 1 else "the request"
+    return FIELD_ADVICE.get(field, f"{field}: {fault['msg']}")
 
 
 def _within(bscan: int, reviewed: Reviewed) -> int:

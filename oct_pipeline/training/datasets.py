@@ -104,10 +104,11 @@ def _from_results(
             failures.append(item)
             continue
         lines = item.lines
-        rows = np.where(lines.edited & np.isnan(lines.rows), ABSENT, lines.rows)
+        rows = lines.surfaces.rows.numpy()
+        rows = np.where(lines.edited[: len(SURFACES)] & np.isnan(rows), ABSENT, rows)
         if not accepted.any():
-            rows[lines.confidence < DOUBTFUL_CONFIDENCE] = np.nan
-        edited = np.asarray(lines.edited.any(axis=(0, 2)))
+            rows[lines.surfaces.confidence.numpy() < DOUBTFUL_CONFIDENCE] = np.nan
+        edited = lines.edited_bscans
         bscans = zip(_bscans(item.source, item.scan_id, item.scan, rows), edited, strict=True)
         volumes.setdefault(item.scan_id.partition("-")[0], list(bscans))
     return _stressing_edits([pair for volume in volumes.values() for pair in volume]), failures

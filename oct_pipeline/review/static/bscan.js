@@ -1,25 +1,31 @@
 // Painting the B-scan with its lines.
 
+import { unsavedHere } from "./changes.js";
 import { rowsThrough } from "./curves.js";
-import { $, label, surfaceOf } from "./dom.js";
-import { endSides, project } from "./places.js";
-import { state, watch } from "./state.js";
+import { $, clearedCanvas, label } from "./dom.js";
+import { paintLesions } from "./lesion_overlay.js";
+import { LINE_TOOLS } from "./line_tools.js";
+import { capitalized } from "./numbers.js";
+import { endSides, project } from "./positions.js";
+import { anatomyRow, state, watch } from "./state.js";
 import { BAND_PX, scales, toScreen } from "./viewport.js";
-import { title } from "./words.js";
 
 const SCALE_BAR_UM = 200;
+const REFUSED_COLOR = "#ff3b30";
+// The values of `frame.edited`.
+const [BY_HAND, CARRIED] = [1, 2];
 const picture = { canvas: document.createElement("canvas"), grey: null, levels: "" };
 
 export function startBscan() {
-  const shown = ["lines", "confidence", "device", "model", "surface", "tool"];
-  watch(["frame", "view", "cursor", "sketch", "saving", ...shown], paint);
+  const shown = ["lines", "lesions", "confidence", "device", "model", "surface", "tool", "brushPx"];
+  watch(["frame", "view", "cursor", "sketch", "stroke", "saving", "refused", ...shown], paint);
   for (const id of ["black", "white"]) $(id).addEventListener("input", paint);
   new ResizeObserver(paint).observe($("picture"));
 }
 
 function paint() {
   const { frame, scan, view } = state;
-  const { context, width, height } = surfaceOf($("bscan"));
+  const { context, width, height } = clearedCanvas($("bscan"));
   $("bscan").dataset.bscan = frame?.bscan ?? "";
   if (!frame || !view || !width) return;
   const [, rows, columns] = scan.shape;
@@ -27,6 +33,7 @@ function paint() {
   const { x, y } = screen;
   context.drawImage(shaded(frame.grey, columns, rows), x(-0.5), y(-0.5), x(columns) - x(0), y(rows) - y(0));
   context.lineJoin = "round";
+  paintLesions(context, screen);
   paintSurfaces(context, screen);
   paintSketch(context, screen, height);
   paintMarks(context, screen, width, height - BAND_PX);
@@ -64,38 +71,40 @@ function stroke(context, { x, y }, rows, { color, width = 1.2, dash = [], start 
 }
 
 function paintSurfaces(context, screen) {
-  const { frame, session } = state;
-  session.surfaces.forEach(({ color }, surface) => {
-    if (state.device) stroke(context, screen, frame.device[surface], { color: "#fff", dash: [7, 4] });
-    if (state.model) stroke(context, screen, frame.model[surface], { color, width: 1, dash: [7, 4] });
-    if (!state.lines) return;
-    const doubted = (i) => state.confidence && frame.confidence[surface][i] < session.doubtful;
-    const editing = state.tool !== "look" && state.tool !== "fovea";
-    const [width, shade] = !editing ? [1.2, color] : surface === state.surface ? [1.8, color] : [1, `${color}99`];
-    stroke(context, screen, frame.rows[surface], { color: shade, width, wanted: (i) => !doubted(i) });
-    stroke(context, screen, frame.rows[surface], { color: shade, width: width + 0.6, dash: [2, 3], wanted: doubted });
-  });
+  const { frame, scan, session } = state;
+  const editing = LINE_TOOLS.includes(state.tool);
+  for (const { name, color } of scan.surfaces) {
+    if (state.device) stroke(context, screen, frame.device[name], { color: "#fff", dash: [7, 4] });
+    if (state.model) stroke(context, screen, frame.model[name], { color, width: 1, dash: [7, 4] });
+    if (!state.lines) continue;
+    const doubted = (i) =>
+      state.confidence && (frame.confidence[name][i] < session.doubtful || frame.edited[name][i] === CARRIED);
+    let style = { color, width: 1.2 };
+    if (editing) style = name === state.surface ? { color, width: 1.8 } : { color: `${color}99`, width: 1 };
+    stroke(context, screen, frame.rows[name], { ...style, wanted: (i) => !doubted(i) });
+    stroke(context, screen, frame.rows[name], { ...style, width: style.width + 0.6, dash: [2, 3], wanted: doubted });
+  }
 }
 
+/** The edits that are being saved or were refused, and the one that is being made. */
 function paintSketch(context, screen, height) {
   const { x, y } = screen;
-  for (const { scanId, stretches = [] } of state.saving) {
-    for (const { bscan, start, rows } of stretches) {
-      if (rows && scanId === state.scanId && bscan === state.frame.bscan)
-        stroke(context, screen, rows, { color: "#fff", start });
-    }
+  const shade = (color, start, stop) => {
+    context.fillStyle = color;
+    context.fillRect(x(start - 0.5), 0, x(stop) - x(start), height);
+  };
+  for (const { start, stop, rows, refused } of unsavedHere("stretches")) {
+    const color = refused ? REFUSED_COLOR : "#ffffff";
+    if (rows) stroke(context, screen, rows, { color, width: refused ? 3 : 1.2, start });
+    else shade(`${color}22`, start, stop);
   }
   if (!state.sketch) return;
-  const { points, dragged } = state.sketch;
+  const { points, clicked } = state.sketch;
   const [first, last] = [points[0][0], points.at(-1)[0]];
-  if (state.tool === "draw") {
-    stroke(context, screen, rowsThrough(points), { color: "#fff", width: 1.8, start: first });
-    context.fillStyle = "#fff";
-    if (!dragged) for (const [column, row] of points) context.fillRect(x(column) - 3, y(row) - 3, 6, 6);
-  } else {
-    context.fillStyle = `${state.session.surfaces[state.surface].color}44`;
-    context.fillRect(x(first - 0.5), 0, x(last + 1) - x(first), height);
-  }
+  if (state.tool !== "draw") return shade(`${anatomyRow(state.surface).color}44`, first, last + 1);
+  stroke(context, screen, rowsThrough(points), { color: "#fff", width: 1.8, start: first });
+  context.fillStyle = "#fff";
+  if (clicked) for (const [column, row] of points) context.fillRect(x(column) - 3, y(row) - 3, 6, 6);
 }
 
 function paintMarks(context, { x, y }, width, height) {
@@ -120,32 +129,34 @@ function paintMarks(context, { x, y }, width, height) {
   rule("#fff", [], [12.5, height - 12.5 - tall], [12.5, height - 12.5], [12.5 + wide, height - 12.5]);
   label(context, `${SCALE_BAR_UM} µm`, 18, height - 22, { align: "left", size: 11 });
   const [start, end] = endSides(scan, frame.bscan);
-  label(context, title(start), 10, 14, { align: "left" });
-  label(context, title(end), width - 10, 14, { align: "right" });
+  label(context, capitalized(start), 10, 14, { align: "left" });
+  label(context, capitalized(end), width - 10, 14, { align: "right" });
   label(context, `B-scan ${frame.bscan + 1} of ${scan.shape[0]}`, width / 2, 14);
 }
 
-/** A lane for each surface: the brighter, the more doubt; white where edited; empty where it is missing. */
+/** The brighter, the more doubt; white where drawn, grey where marked unmeasurable, empty where missing. */
+function laneColor({ name, color }, column) {
+  const { rows, edited, confidence } = state.frame;
+  const known = Number.isFinite(rows[name][column]);
+  if (!known) return edited[name][column] ? "#777" : "#0000";
+  if (edited[name][column] === BY_HAND) return "#fff";
+  const doubt = (state.confidence && 1 - confidence[name][column]) || 0;
+  return color + Math.min(255, 34 + 34 * Math.round(9 * doubt)).toString(16);
+}
+
+/** The band under the image, with a lane for each surface. */
 function paintBand(context, { x }, width, top) {
-  const { frame, session } = state;
-  const lane = BAND_PX / session.surfaces.length;
+  const surfaces = state.scan.surfaces.toSorted((a, b) => a.depth - b.depth);
+  const lane = BAND_PX / surfaces.length;
   context.fillStyle = "#0b0d11";
   context.fillRect(0, top, width, BAND_PX);
-  session.surfaces.forEach(({ color }, surface) => {
-    const shades = Array.from(frame.rows[surface], (row, i) => {
-      const doubt = state.confidence ? 1 - frame.confidence[surface][i] || 0 : 0;
-      const opacity = Math.min(255, 34 + 34 * Math.round(9 * doubt));
-      return frame.edited[surface][i]
-        ? row >= 0
-          ? "#fff"
-          : "#777"
-        : Number.isFinite(row) && color + opacity.toString(16);
-    });
-    for (let start = 0, stop = 1; start < shades.length; stop++) {
-      if (stop < shades.length && shades[stop] === shades[start]) continue;
+  surfaces.forEach((surface, place) => {
+    const colors = Array.from(state.frame.rows[surface.name], (_, column) => laneColor(surface, column));
+    for (let start = 0, stop = 1; start < colors.length; stop++) {
+      if (stop < colors.length && colors[stop] === colors[start]) continue;
       const [left, right] = [Math.round(x(start - 0.5)), Math.round(x(stop - 0.5))];
-      context.fillStyle = shades[start] || "#0000";
-      context.fillRect(left, top + surface * lane + 1, right - left, lane - 1);
+      context.fillStyle = colors[start];
+      context.fillRect(left, top + place * lane + 1, right - left, lane - 1);
       start = stop;
     }
   });

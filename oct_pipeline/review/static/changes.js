@@ -1,75 +1,104 @@
-// Sending the reader's changes, one at a time and in order.
+// Sending the reader's changes, one at a time and in order. One that is refused stays on screen.
 
 import { json } from "./api.js";
-import { $ } from "./dom.js";
-import { ask, checkProblems, complain, tell } from "./messages.js";
-import { moveInQueue, noteRow } from "./queue.js";
-import { update } from "./scans.js";
+import { $, el } from "./dom.js";
+import { complain, tell } from "./messages.js";
+import { goTo, update } from "./navigation.js";
+import { noteRow } from "./queue.js";
+import { readerName } from "./reader.js";
 import { set, state, watch } from "./state.js";
-import * as words from "./words.js";
+import { checkStatus } from "./status.js";
 
-let chain = Promise.resolve(null);
+const CONFLICT = 409;
+const MAKES_NO_SENSE = 422;
+let lastSent = Promise.resolve(null);
 
-// One scan's reason must not enter the next one's record.
-watch(["scanId"], () => ($("why").value = ""));
+export function startChanges() {
+  // One scan's reason must not enter the next one's record.
+  watch(["scanId"], () => ($("why").value = ""));
+  watch(["refused", "scan"], showRefused);
+  addEventListener("beforeunload", (event) => {
+    if (state.saving.length || state.sketch || state.refused.length) event.preventDefault();
+  });
+}
 
 /** Resolves to the scan's new view, or to null if the change was refused. */
 export function submit(change) {
-  const { row, revision } = state.scan;
-  const waits = state.saving.at(-1)?.scanId === row.scan_id;
-  const sent = { ...change, scanId: row.scan_id, who: $("who").value };
-  set({ saving: [...state.saving, sent] });
-  // A change that waited builds on the one before it; if that was refused, on what the reader saw.
-  chain = chain.then((before) => send(sent, waits && before ? before.revision : revision));
-  return chain;
+  const onScreen = state.scan;
+  const waits = state.saving.at(-1)?.scanId === onScreen.row.scan_id;
+  const sent = { change, scanId: onScreen.row.scan_id, who: state.reader };
+  set({ saving: [...state.saving, sent], justDecided: null });
+  lastSent = lastSent.then((seenBefore) => send(sent, (waits && seenBefore) || onScreen));
+  return lastSent.then(() => sent.answer ?? null);
 }
 
-async function send(sent, revision) {
-  const { scanId, ...change } = sent;
-  let scan = null;
+/** A change with the reason that is in the box. */
+export const edit = (change) => submit({ why: $("why").value, ...change });
+
+/** Resolves to the latest view that holds no step which the reader has not seen. A waiting change builds on that. */
+async function send(sent, seen) {
+  const { change, scanId } = sent;
   try {
-    scan = await json(`scans/${scanId}/changes`, { ...change, revision });
-    await show(scan);
+    const who = sent.who || (await readerName());
+    if (!who) throw new Error("Not saved: enter your name under “Reader”, at the bottom left.");
+    sent.answer = await json(`scans/${scanId}/changes`, { ...change, who, revision: seen.revision });
+    await show(sent.answer);
+    tellOfOthers(sent.answer.history.slice(seen.history.length, -1), who);
   } catch (error) {
-    complain(error.status === 409 ? { message: `${error.message}. This is how it stands now.` } : error);
-    if (error.status === 409) await json(`scans/${scanId}`).then(show).catch(complain);
+    complain(error);
+    const holdsWork = change.stretches || change.patches || change.center_mm || (change.why && change.action !== "accept");
+    if (holdsWork && !sent.answer && error.status !== MAKES_NO_SENSE) {
+      set({ refused: [...state.refused, { change, scanId, message: error.message }] });
+    }
+    if (error.status === CONFLICT) await json(`scans/${scanId}`).then(show).catch(complain);
   }
   set({ saving: state.saving.filter((other) => other !== sent) });
-  checkProblems();
-  return scan;
+  checkStatus();
+  return sent.answer?.history.length === seen.history.length + 1 ? sent.answer : seen;
 }
 
-function show(scan) {
-  noteRow(scan.row);
+export function show(scan) {
+  noteRow(scan.queue_row);
   return update(scan);
 }
 
-export const edit = (change) => submit({ why: $("why").value, ...change });
-
-export async function carry() {
-  const scan = await edit({ action: "carry", reach: $("reach").valueAsNumber });
-  if (scan) tell(`${words.step(scan.history.at(-1))}. Look through them.`);
+export function tellOfOthers(steps, reader) {
+  const last = steps.findLast(({ who }) => who !== reader);
+  if (last) tell(`${last.who} has changed this scan too: ${last.words}.`);
 }
 
-export async function accept() {
-  const doubted = state.scan.row.qc === "fail";
-  const why = doubted ? await ask("This scan has failed. Why are its measurements sound?", "Accept") : "";
-  if (why !== null) await decide({ action: "accept", why }, "Accepted");
+/** The changes to the B-scan on screen that are being saved, or were refused. */
+export function unsavedHere(part) {
+  const here = (list, refused) =>
+    list
+      .filter(({ scanId }) => scanId === state.scanId)
+      .flatMap(({ change }) => (change[part] ?? []).map((piece) => ({ ...piece, action: change.action, refused })))
+      .filter(({ bscan }) => bscan === state.frame.bscan);
+  return [...here(state.saving, false), ...here(state.refused, true)];
 }
 
-export async function reject() {
-  const why = await ask("Why is this scan rejected?", "Reject");
-  if (why !== null) await decide({ action: "reject", why }, "Rejected");
+function showRefused() {
+  const here = state.refused.filter(({ scanId }) => scanId === state.scan?.row.scan_id);
+  $("refused").replaceChildren(...here.map(refusedLine));
 }
 
-export async function note() {
-  const why = await ask("A note on this scan", "Save");
-  if (why !== null) await submit({ action: "note", why });
-}
-
-async function decide(change, done) {
-  const scan = await submit(change);
-  if (scan?.row.scan_id !== state.scanId) return;
-  const moved = moveInQueue(1, { undecided: true });
-  tell(`${done} ${scan.row.source}.${moved ? "" : " No undecided scan follows it in this list."}`);
+function refusedLine(entry) {
+  const { change, message } = entry;
+  const bscan = (change.stretches ?? change.patches)?.[0].bscan;
+  const discard = () => set({ refused: state.refused.filter((other) => other !== entry) });
+  const save = () => {
+    discard();
+    submit(change);
+  };
+  const what =
+    bscan === undefined
+      ? change.why && `Your text: “${change.why}”`
+      : el("button", { class: "link", onclick: () => goTo(bscan) }, `Yours is in red on B-scan ${bscan + 1}.`);
+  return el(
+    "div",
+    { class: "group banner" },
+    el("p", { class: "grow" }, `${message} `, what),
+    el("button", { onclick: save }, "Save mine"),
+    el("button", { onclick: discard }, "Discard mine"),
+  );
 }

@@ -1,31 +1,44 @@
 // Two visits' thickness maps, each around its own fovea, and the change between them.
 
 import { json } from "./api.js";
-import { $, el, option, surfaceOf } from "./dom.js";
+import { $, clearedCanvas, el, option } from "./dom.js";
 import { colored, colorScale, DIVERGING, paintGrid, paintSides, rangeOf } from "./fundus.js";
-import { state } from "./state.js";
-import { number, signed, title } from "./words.js";
+import { number, signed } from "./numbers.js";
+import { recall, remember, state } from "./state.js";
 
 // On a narrower scale, measurement noise would look like change.
 const LEAST_RANGE_UM = 20;
 let turn = 0;
 
 export function startDifference() {
-  $("change-layer").append(...state.session.layers.map((layer) => option(layer, title(layer))));
-  for (const id of ["change-layer", "earlier", "later"]) $(id).addEventListener("input", show);
+  for (const id of ["change-layer", "earlier", "later"]) {
+    $(id).addEventListener("input", () => {
+      // Whichever way round two visits are chosen, change runs from the earlier to the later.
+      const places = [$("earlier").selectedIndex, $("later").selectedIndex].sort((a, b) => a - b);
+      [$("earlier").selectedIndex, $("later").selectedIndex] = places;
+      remember("change-layer", $("change-layer").value);
+      remember(`compared ${state.scanId}`, [$("earlier").value, $("later").value]);
+      show();
+    });
+  }
 }
 
-/** Compares the first visit with the open one; or with the last, if the first is open. */
-export function offerDifference(visits) {
+/** Compares the first day's scan with the open one; or, if the open one is of the first day, it with the last. */
+export function offerDifference({ visits, layers }) {
+  $("change-layer").replaceChildren(...layers.map(({ name, words }) => option(name, words)));
+  if (layers.some(({ name }) => name === recall("change-layer"))) $("change-layer").value = recall("change-layer");
   const usable = visits.filter(({ qc, pattern }) => qc !== "fail" && pattern !== "line");
   const twice = (date) => usable.filter((visit) => visit.date === date).length > 1;
-  for (const id of ["earlier", "later"]) {
+  const open = usable.find(({ scan_id }) => scan_id === state.scanId);
+  const usual = open?.date > usable[0]?.date ? [usable[0], open] : [open ?? usable[0], usable.at(-1)];
+  const chosen = recall(`compared ${state.scanId}`)?.map((id) => usable.find(({ scan_id }) => scan_id === id));
+  const pair = chosen?.every(Boolean) ? chosen : usual;
+  ["earlier", "later"].forEach((id, place) => {
     $(id).replaceChildren(
       ...usable.map(({ scan_id, date, source }) => option(scan_id, twice(date) ? `${date} ${source}` : date)),
     );
-  }
-  const open = usable.findIndex(({ scan_id }) => scan_id === state.scanId);
-  $("later").selectedIndex = open > 0 ? open : usable.length - 1;
+    $(id).value = pair[place]?.scan_id;
+  });
   show();
 }
 
@@ -64,7 +77,7 @@ function figure({ half_width_mm, sides }, { map_um, subfields_um }, caption, { r
   });
   const scale = el("div", { class: "scale" }, colorScale(format(range[0]), `${format(range[1])} µm`, colors));
   const paint = () => {
-    const { context, width } = surfaceOf(canvas);
+    const { context, width } = clearedCanvas(canvas);
     context.drawImage(colored(map_um, range, colors), 0, 0, width, width);
     paintGrid(
       context,

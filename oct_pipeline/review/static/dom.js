@@ -22,10 +22,14 @@ export const option = (value, text) => el("option", { value }, text);
 /** A path that loses its start, not its end, when there is no room. */
 export const path = (text, tag = "span") => el(tag, { class: "cut path", title: text }, el("bdi", {}, text));
 
-export const tag = (word) => word && el("span", { class: `tag ${word}` }, word);
+/** A verdict or a decision, with any readers behind it. */
+export const tag = (word, who) => word && el("span", { class: `tag ${word}` }, who ? `${word} by ${who}` : word);
+
+/** The red, green and blue of a colour such as #ff8000. */
+export const channels = (color) => [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16));
 
 /** A cleared canvas's context, in CSS pixels at the screen's own resolution. */
-export function surfaceOf(canvas) {
+export function clearedCanvas(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });

@@ -1,6 +1,6 @@
 // Painting a map of the fundus with the ETDRS grid. Superior is up, as on the localizer.
 
-import { el, label } from "./dom.js";
+import { channels, el, label } from "./dom.js";
 import { state } from "./state.js";
 
 export const GREYS = ["#000000", "#ffffff"];
@@ -12,14 +12,16 @@ const MISSING = [22, 25, 31, 255];
 /** The values that the ends of a colour scale stand for, which a few stray ones do not move. */
 export function rangeOf(values) {
   const known = Float32Array.from(values.filter((value, i) => i % 5 === 0 && Number.isFinite(value))).sort();
-  return [0.002, 0.998].map((share) => known[Math.floor(share * known.length)]);
+  const [low, high] = [0.002, 0.998].map((share) => known[Math.floor(share * known.length)]);
+  // A small lesion lies wholly above the percentile.
+  return [low, high > low ? high : known.at(-1)];
 }
 
-/** A square map as a canvas of its own size. */
-export function colored(values, [low, high], colors) {
-  const stops = colors.map((color) => [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16)));
-  const size = Math.sqrt(values.length);
-  const image = new ImageData(size, size);
+/** A map as a canvas of its own size. It is square unless its width is given. */
+export function colored(values, [low, high], colors, width = Math.sqrt(values.length)) {
+  const stops = colors.map(channels);
+  const height = values.length / width;
+  const image = new ImageData(width, height);
   values.forEach((value, i) => {
     if (!Number.isFinite(value)) return image.data.set(MISSING, 4 * i);
     const place = Math.max(0, Math.min(0.9999, (value - low) / (high - low || 1))) * (stops.length - 1);
@@ -28,7 +30,7 @@ export function colored(values, [low, high], colors) {
       image.data[4 * i + part] = below[part] + (place % 1) * (above[part] - below[part]);
     image.data[4 * i + 3] = 255;
   });
-  const canvas = el("canvas", { width: size, height: size });
+  const canvas = el("canvas", { width, height });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }

@@ -1,9 +1,8 @@
 // The scan's journal, newest first.
 
 import { $, el } from "./dom.js";
-import { goTo } from "./scans.js";
+import { goTo } from "./navigation.js";
 import { state, watch } from "./state.js";
-import * as words from "./words.js";
 
 export function startHistory() {
   watch(["scan"], () => {
@@ -18,7 +17,7 @@ function item(step) {
   return el(
     "li",
     { class: step.undone ? "undone" : null, "data-bscan": bscan, onclick: () => bscan !== undefined && goTo(bscan) },
-    el("div", {}, words.step(step), step.why && `: “${step.why}”`),
+    el("div", {}, step.words, step.why && `: “${step.why}”`),
     el("div", { class: "quiet" }, `${step.who} · ${when}`),
   );
 }

@@ -1,37 +1,42 @@
-// Telling the reader things, and asking for a reason.
+// Telling the reader things, and asking questions.
 
-import { json } from "./api.js";
-import { $ } from "./dom.js";
-import { state } from "./state.js";
+import { $, el } from "./dom.js";
 
 let timer;
 
 export function tell(text, { error = false } = {}) {
   Object.assign($("toast"), { textContent: text, hidden: false, className: error ? "error" : "" });
   clearTimeout(timer);
-  timer = setTimeout(() => ($("toast").hidden = true), error ? 9000 : 2500);
+  timer = setTimeout(() => ($("toast").hidden = true), error ? 9000 : 4000);
 }
 
 export const complain = (error) => tell(error.message, { error: true });
 
-/** What the server could not write, or that it is gone. */
-export async function checkProblems() {
-  const problems = await json("problems").catch((error) => [error.message]);
-  Object.assign($("problems"), { textContent: problems.join("\n"), hidden: !problems.length });
-}
-
-/** The text that the reader gives; null if none, or if another scan has opened meanwhile. */
-export function ask(question, verb) {
-  const [dialog, { scanId }] = [$("ask"), state];
+/** Shows a dialog, and resolves to the value of the button that closed it; to "" if it was cancelled. */
+function answerOf(dialog, question) {
   dialog.querySelector("h2").textContent = question;
-  dialog.querySelector("button").textContent = verb;
-  const input = Object.assign(dialog.querySelector("input"), { value: "" });
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => {
-      input.blur();
-      resolve(dialog.returnValue && scanId === state.scanId ? input.value : null);
+      document.activeElement.blur();
+      resolve(dialog.returnValue);
     };
   });
+}
+
+/** The text that the reader types, or null. `list` is the id of the suggestions. */
+export async function ask(question, verb, { list = "whys", value = "", maxLength } = {}) {
+  const input = Object.assign($("ask").querySelector("input"), { value, maxLength });
+  input.setAttribute("list", list);
+  $("ask").querySelector("button").textContent = verb;
+  return (await answerOf($("ask"), question)) ? input.value.trim() : null;
+}
+
+/** The key of the answer that the reader picks, or "". Enter picks the first. */
+export function choose(question, answers) {
+  const buttons = Object.entries(answers).map(([value, text]) => el("button", { value }, text));
+  buttons[0].className = "good";
+  $("answers").replaceChildren(...buttons);
+  return answerOf($("choose"), question);
 }

@@ -2,83 +2,79 @@
 
 import { json } from "./api.js";
 import { $, el, option, path, tag } from "./dom.js";
-import { openScan } from "./scans.js";
-import { state, watch } from "./state.js";
-import { reasonCodes, title } from "./words.js";
+import { openScan } from "./navigation.js";
+import { recall, remember, state, watch } from "./state.js";
 
 const PAGE = 100;
+const FILTERS = ["search", "filter-review", "filter-qc"];
+const VERDICTS = { fail: "Failed", review: "Flagged for review", pass: "Passed" };
 const byId = new Map();
 // A scan stays listed until the filters change, so that the one just decided is a key press away.
 let listed = [];
 let drawn = new Map();
 
+export const queueRow = (scanId) => byId.get(scanId);
+
 export async function startQueue() {
-  await readRows();
-  const codes = new Set([...byId.values()].flatMap((row) => reasonCodes(row.qc_reasons)));
-  $("filter-qc").append(
-    ...["fail", "review", "pass"].map((qc) => option(qc, `QC: ${qc}`)),
-    ...[...codes].sort().map((code) => option(code, title(code))),
-  );
-  for (const id of ["search", "filter-review", "filter-qc"]) $(id).addEventListener("input", filter);
+  for (const row of await json("queue")) byId.set(row.scan_id, row);
+  const reasons = new Map([...byId.values()].flatMap((row) => row.reasons.map(({ code, words }) => [code, words])));
+  $("filter-qc").append(...[...Object.entries(VERDICTS), ...[...reasons].sort()].map((entry) => option(...entry)));
+  for (const id of FILTERS) {
+    $(id).value = recall(id) ?? "";
+    $(id).addEventListener("input", filter);
+  }
   $("search").addEventListener("keydown", ({ key }) => key === "Enter" && listed.length && openScan(listed[0].scan_id));
   $("queue").addEventListener("scroll", ({ target }) => {
     if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight) drawUpTo(drawn.size + PAGE);
   });
-  // Another tab may have been at work.
-  addEventListener("focus", () => readRows().catch(() => {}));
-  addEventListener("hashchange", () => byId.has(location.hash.slice(1)) && openScan(location.hash.slice(1)));
+  const inAddress = () => byId.get(location.hash.slice(1));
+  addEventListener("hashchange", () => inAddress() && openScan(inAddress().scan_id, { returning: true }));
   watch(["scanId"], markCurrent);
-  watch(["opened"], () => setTimeout(warmNext, 700, state.scanId));
+  watch(["opened"], () => setTimeout(readNextAhead, 700, state.scanId));
   filter();
-  openScan(
-    (byId.get(location.hash.slice(1)) ?? listed.find((row) => !row.review) ?? byId.values().next().value).scan_id,
-  );
+  const first = inAddress() ?? listed.find((row) => !row.review) ?? byId.values().next().value;
+  openScan(first.scan_id, { returning: true });
 }
 
-async function readRows() {
-  const { columns, rows } = await json("queue");
-  for (const values of rows) keep(Object.fromEntries(columns.map((name, index) => [name, values[index]])));
-  showProgress();
-}
-
-function keep(row) {
-  const kept = Object.assign(byId.get(row.scan_id) ?? {}, row);
-  byId.set(row.scan_id, kept);
-  if (drawn.has(row.scan_id)) fill(drawn.get(row.scan_id), kept);
-}
-
+/** Takes a scan's newer line. */
 export function noteRow(row) {
-  keep(row);
+  const kept = Object.assign(byId.get(row.scan_id), row);
+  if (drawn.has(row.scan_id)) fill(drawn.get(row.scan_id), kept);
   showProgress();
 }
 
 /** Opens the next or the previous scan of the list, and says whether there was one. */
-export function moveInQueue(way, options) {
-  const row = neighbour(way, options);
-  if (row) openScan(row.scan_id);
+export function moveInQueue(way, { undecided = false, justDecided = null } = {}) {
+  const row = undecided ? nextUndecided() : neighbour(way);
+  if (row) openScan(row.scan_id, { justDecided });
   return Boolean(row);
 }
 
-function neighbour(way, { undecided = false } = {}) {
-  const place = listed.findIndex((row) => row.scan_id === state.scanId);
-  const beyond = way > 0 ? listed.slice(place + 1) : listed.slice(0, Math.max(place, 0)).reverse();
-  return beyond.find((row) => !(undecided && row.review));
+const placeInList = () => listed.findIndex((row) => row.scan_id === state.scanId);
+
+const neighbour = (way) => listed[placeInList() + way];
+
+/** After the end of the list comes its start. */
+function nextUndecided() {
+  const place = placeInList();
+  return [...listed.slice(place + 1), ...listed.slice(0, Math.max(place, 0))].find((row) => !row.review);
 }
 
 /** Has the server read the next export while the reader looks at this one. */
-function warmNext(scanId) {
-  const next = scanId === state.scanId && neighbour(1, { undecided: true });
+function readNextAhead(scanId) {
+  const next = scanId === state.scanId && nextUndecided();
   if (next) json(`scans/${next.scan_id}`).catch(() => {});
 }
 
 function filter() {
+  for (const id of FILTERS) remember(id, $(id).value);
   const [review, qc] = [$("filter-review").value, $("filter-qc").value];
   const terms = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const text = (row) => [row.source, row.patient, row.eye, row.date, row.scan_id].join(" ").toLowerCase();
   listed = [...byId.values()].filter(
     (row) =>
       (!review || review === (row.review || "open") || (review === "corrected" && row.corrected)) &&
-      (!qc || qc === row.qc || reasonCodes(row.qc_reasons).includes(qc)) &&
+      (!qc || qc === row.qc || row.reasons.some(({ code }) => code === qc)) &&
       terms.every((term) => text(row).includes(term)),
   );
   drawn = new Map();
@@ -97,18 +93,18 @@ function drawUpTo(count) {
 
 function fill(item, row) {
   const about = [row.patient, row.eye, row.date, row.bscans === 1 && "line"].filter(Boolean).join(" · ");
-  const reasons = row.review ? "" : reasonCodes(row.qc_reasons).map(title).join(", ");
+  const reasons = row.review ? "" : row.reasons.map(({ words }) => words).join(", ");
   item.ariaCurrent = row.scan_id === state.scanId;
   item.replaceChildren(
     el("div", { class: "group" }, path(row.source), tag(row.review || row.qc)),
     el("div", { class: "group" }, el("span", { class: "quiet cut" }, about), row.corrected && tag("corrected")),
-    el("div", { class: "caution cut", title: row.qc_reasons }, reasons),
+    el("div", { class: "caution cut", title: reasons }, reasons),
   );
   return item;
 }
 
 function markCurrent() {
-  drawUpTo(listed.findIndex((row) => row.scan_id === state.scanId) + 10);
+  drawUpTo(placeInList() + 10);
   $("queue").querySelector("[aria-current=true]")?.setAttribute("aria-current", false);
   drawn.get(state.scanId)?.setAttribute("aria-current", true);
   drawn.get(state.scanId)?.scrollIntoView({ block: "nearest" });

@@ -1,13 +1,11 @@
 // A feature against time.
 
 import { svg } from "./dom.js";
-import { number } from "./words.js";
+import { number } from "./numbers.js";
 
 const HEIGHT = 190;
 const MARGIN = { left: 52, right: 44, top: 22, bottom: 26 };
 const LABEL_PX = 76;
-
-export const digitsFor = (unit) => (unit === "mm3" || unit === "0-1" ? 2 : 1);
 
 /** Round values that take in the data. A span of at least 5 % keeps noise from looking like change. */
 function ticks(values) {

@@ -6,7 +6,7 @@ import { set, state, watch } from "./state.js";
 const MARGIN_ROWS = 45;
 const MAX_ZOOM = 16;
 /** The height of the band under the image that shows each surface's confidence. */
-export const BAND_PX = 35;
+export const BAND_PX = 40;
 
 watch(["opened"], fit);
 

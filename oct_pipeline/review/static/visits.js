@@ -2,51 +2,48 @@
 
 import { json } from "./api.js";
 import { offerDifference, startDifference } from "./difference.js";
-import { $, el, option, path, tag } from "./dom.js";
+import { $, el, path, tag } from "./dom.js";
+import { Menu } from "./menu.js";
 import { complain } from "./messages.js";
-import { openScan } from "./scans.js";
+import { openScan } from "./navigation.js";
+import { capitalized, number, signed } from "./numbers.js";
 import { state, watch } from "./state.js";
-import { digitsFor, trendChart } from "./trend.js";
-import { number, signed, title, unit } from "./words.js";
+import { trendChart } from "./trend.js";
 
-const USUAL = ["retina_thickness_central_mean", "retina_center_point"];
-let course = { visits: [], units: {} };
-let chosen = null;
+let course = { visits: [] };
+let featureMenu;
 
 export function startVisits() {
   startDifference();
-  $("trend-feature").addEventListener("input", ({ target }) => ((chosen = target.value), showTrend()));
-  watch(["scan", "tab"], load);
-  addEventListener("resize", () => state.scan && state.tab === "visits" && showTrend());
+  featureMenu = new Menu("trend-feature", showTrend);
+  watch(["row", "scan", "tab"], load);
+  addEventListener("resize", () => state.tab === "visits" && !$("trend-part").hidden && showTrend());
 }
 
+/** Needs only the table and the stored results, so it works without the exports too. */
 async function load() {
-  const { scan, tab } = state;
-  if (!scan) return;
-  $("visit-count").textContent = scan.visits > 1 ? `(${scan.visits})` : "";
+  const { row, scan, tab } = state;
+  if (!row) return;
+  $("visit-count").textContent = row.visits > 1 ? `(${row.visits})` : "";
   $("trend-part").hidden = true;
-  $("no-visits").textContent = scan.visits > 1 ? "" : whyNone(scan.row);
-  if (tab !== "visits" || scan.visits < 2) return;
-  const answer = await json(`scans/${scan.row.scan_id}/visits`).catch(complain);
-  if (!answer || scan !== state.scan) return;
+  $("no-visits").textContent = row.visits > 1 ? "" : whyNone(row);
+  if (tab !== "visits" || row.visits < 2) return;
+  const answer = await json(`scans/${row.scan_id}/visits`).catch(complain);
+  if (!answer || row !== state.row || scan !== state.scan) return;
   course = answer;
-  const known = Object.keys(course.units).filter((name) => course.visits.some((visit) => visit[name] !== null));
-  const names = [...new Set([...USUAL.filter((name) => known.includes(name)), ...known.sort()])];
-  $("trend-feature").replaceChildren(...names.map((name) => option(name, title(name))));
-  if (names.includes(chosen)) $("trend-feature").value = chosen;
+  featureMenu.fill(course.features);
   $("trend-part").hidden = false;
   showTrend();
-  offerDifference(course.visits);
+  offerDifference(course);
 }
 
 function whyNone({ patient, eye, date }) {
-  if (patient && date && eye !== "unknown") return "This folder has no other visit of this eye.";
+  if (patient && date && eye !== "unknown") return "This folder has no visit of this eye on another day.";
   return "Visits are joined by patient id, eye and date, and this scan lacks one. A manifest given to `run` supplies them.";
 }
 
 function showTrend() {
-  const name = $("trend-feature").value;
-  const [digits, units] = [digitsFor(course.units[name]), unit(course.units[name] ?? "")];
+  const { name, digits = 0, unit: units = "" } = featureMenu.chosen ?? {};
   const measured = course.visits.filter((visit) => Number.isFinite(visit[name]));
   const points = measured.map((visit) => ({
     date: visit.date,
@@ -78,7 +75,7 @@ function showTrend() {
         },
         el("td", {}, visit.date),
         path(visit.source, "td"),
-        el("td", {}, visit.center),
+        el("td", {}, capitalized(state.session.centers[visit.center])),
         el("td", {}, tag(visit.review || visit.qc), visit.corrected && tag("corrected")),
         el("td", {}, number(visit[name], digits)),
       ),
@@ -88,7 +85,7 @@ function showTrend() {
 
 /** Opens the eye's next or previous scan. */
 export async function moveInVisits(way) {
-  const { visits } = await json(`scans/${state.scanId}/visits`);
+  const { visits } = await json(`scans/${state.scanId}/visits`).catch(() => ({ visits: [] }));
   const visit = visits[visits.findIndex(({ scan_id }) => scan_id === state.scanId) + way];
   if (visit) openScan(visit.scan_id);
 }

@@ -1,13 +1,13 @@
 // The rail beside the B-scan: each B-scan's doubt, which ones are edited, and which have been on screen.
 
-import { $, surfaceOf } from "./dom.js";
-import { goTo } from "./scans.js";
+import { $, clearedCanvas } from "./dom.js";
+import { goTo } from "./navigation.js";
 import { state, watch } from "./state.js";
 
 const seen = new Set();
 
-export function startStrip() {
-  const canvas = $("strip");
+export function startRail() {
+  const canvas = $("rail-canvas");
   canvas.title = "B-scans, the last on top. Bar: doubt. Blue: edited. Lighter: seen.";
   const pick = (event) => {
     if (event.buttons && state.scan) goTo(Math.floor((1 - event.offsetY / canvas.clientHeight) * state.scan.shape[0]));
@@ -24,7 +24,7 @@ function paint() {
   if (!frame) return;
   $("rail").hidden = scan.shape[0] === 1;
   seen.add(frame.bscan);
-  const { context, width, height } = surfaceOf($("strip"));
+  const { context, width, height } = clearedCanvas($("rail-canvas"));
   const step = height / scan.shape[0];
   const full = Math.max(0.1, ...scan.doubt);
   scan.doubt.forEach((doubt, bscan) => {

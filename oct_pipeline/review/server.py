@@ -15,10 +15,10 @@ import uvicorn
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.pseudonyms import Pseudonyms
-from oct_pipeline.review.changes import MAX_NAME
-from oct_pipeline.review.desk import open_desk
-from oct_pipeline.review.guard import Guard
+from oct_pipeline.review.access import AccessCheck
+from oct_pipeline.review.change_requests import MAX_NAME
 from oct_pipeline.review.routes import application
+from oct_pipeline.review.session import open_session
 
 _LOOPBACK = "127.0.0.1"
 
@@ -34,8 +34,16 @@ def review(
 ) -> None:
     """Print the address of the review app for a results folder, and serve it until interrupted.
 
-    `exports` says where the exports are, if they have moved; `pseudonym_key`, the run's key, finds them without a
-    search. `reader` is the name that changes are recorded under, by default the login. `port` 0 takes a free one.
+    Args:
+        results: a folder that `run` wrote, or a bundle from `export`.
+        exports: where the exports are, if they have moved.
+        pseudonym_key: the file with the run's key, which finds the exports of a pseudonymised folder without a search.
+        reader: the name that the page offers for recording changes; by default, the login.
+        port: the port on 127.0.0.1; 0 takes a free one.
+        browser: whether to open the address in the browser.
+
+    >>> import oct_pipeline
+    >>> oct_pipeline.review("results", reader="AB")  # doctest: +SKIP
     """
     with (
         serving(results, exports=exports, pseudonym_key=pseudonym_key, reader=reader, port=port) as address,
@@ -63,10 +71,11 @@ def serving(
     reader = _login() if reader is None else reader.strip()
     if not 0 < len(reader) <= MAX_NAME:
         raise InputError(f"the reader's name must have 1 to {MAX_NAME} characters")
-    pseudonyms, token = Pseudonyms.from_file(pseudonym_key), secrets.token_urlsafe(24)
-    with _listener(port) as listener, open_desk(Path(results).absolute(), exports, pseudonyms) as desk:
+    pseudonyms = Pseudonyms.from_file(pseudonym_key)
+    token = secrets.token_urlsafe(24)
+    with _listener(port) as listener, open_session(Path(results).absolute(), exports, pseudonyms) as session:
         port = listener.getsockname()[1]
-        app = Guard(application(desk, token=token, reader=reader), token=token, port=port)
+        app = AccessCheck(application(session, token=token, reader=reader), token=token, port=port)
         config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

@@ -1,14 +1,12 @@
-"""Carrying an edit from one B-scan of a volume to its neighbours."""
+"""Following a drawn line through the tissue of neighbouring B-scans."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import ndimage, stats
 
-from oct_pipeline.anatomy import BM, CSI
-from oct_pipeline.corrections.journal import Stretch
-from oct_pipeline.corrections.remeasure import Reviewed
+from oct_pipeline.anatomy import BM, CSI, SEVEN_SURFACES, Anatomy
+from oct_pipeline.corrections.steps import Stretch
 from oct_pipeline.scan import Geometry, Scan
 
 # The depth profile that is matched reaches this far to either side of the line, and is sought this far away.
@@ -21,49 +19,22 @@ _STIFF = (BM, CSI)
 _LEAST_ANCHORS, _MOST_ANCHORS = 8, 64
 
 
-def carried(stretch: Stretch, reviewed: Reviewed, *, reach: int) -> list[Stretch]:
-    """The same A-scans of `reach` B-scans on each side. A drawn line follows the tissue from each to the next.
-
-    Carrying stops short of a B-scan where a reader has drawn that stretch by hand.
-    """
-    scan, geometry = reviewed.scan, reviewed.scan.geometry
-    order = np.argsort(geometry.offsets_mm).tolist()
-    place = order.index(stretch.bscan)
-    by_hand = {
-        other.bscan
-        for step in reviewed.journal.in_force("draw")
-        for other in step.stretches
-        if not step.carried and other.surface == stretch.surface and _overlap(stretch, other)
-        if reviewed.lines.edited[other.index].any()
-    }
-    found = []
-    for side in (order[place + 1 :][:reach], order[:place][::-1][:reach]):
-        if not stretch.rows:
-            found += [stretch.model_copy(update={"bscan": bscan}) for bscan in side]
-            continue
-        free = list(itertools.takewhile(lambda bscan: bscan not in by_hand, side))
-        for bscan, line in zip(free, tracked(stretch, scan, reviewed.lines.model_rows, free), strict=True):
-            found.append(stretch.model_copy(update={"bscan": bscan, "rows": tuple(line.round(2).tolist())}))
-    return found
-
-
-def tracked(stretch: Stretch, scan: Scan, model_rows: np.ndarray, bscans: Iterable[int]) -> Iterator[np.ndarray]:
-    """A drawn stretch's rows in each of a run of neighbouring B-scans."""
-    surface, previous, _ = stretch.index
+def track_line(
+    stretch: Stretch, scan: Scan, model_rows: np.ndarray, bscans: Iterable[int], anatomy: Anatomy = SEVEN_SURFACES
+) -> Iterator[np.ndarray]:
+    """A drawn stretch's rows in each of `bscans`, which lead away from its own one by one."""
+    surface, previous = anatomy.surface_names.index(stretch.surface), stretch.bscan
     line, columns = np.array(stretch.rows), np.arange(stretch.start, stretch.stop)
     for bscan in bscans:
-        guess = line + _movement(model_rows[:, bscan] - model_rows[:, previous], surface, columns)
+        guess = line + _eye_movement(model_rows[:, bscan] - model_rows[:, previous], surface, columns)
         if surface not in _STIFF:
-            guess = _follow(scan.grey[previous], scan.grey[bscan], columns, line, guess, scan.geometry)
-        previous, line = bscan, guess.clip(0, scan.grey.shape[1] - 1)
+            guess = _match_tissue(scan.grey[previous], scan.grey[bscan], columns, line, guess, scan.geometry)
+        line = guess.clip(0, scan.grey.shape[1] - 1)
+        previous = bscan
         yield line
 
 
-def _overlap(one: Stretch, other: Stretch) -> bool:
-    return one.start < other.stop and other.start < one.stop
-
-
-def _movement(change: np.ndarray, surface: int, columns: np.ndarray) -> np.ndarray:
+def _eye_movement(change: np.ndarray, surface: int, columns: np.ndarray) -> np.ndarray:
     """The shift and tilt at `columns`, from the change (surface, ascan) in the model's rows between two B-scans.
 
     The model's line is wrong within the stretch, so that serves only if there is too little beside it.
@@ -71,7 +42,7 @@ def _movement(change: np.ndarray, surface: int, columns: np.ndarray) -> np.ndarr
     beside = change.copy()
     beside[:, columns] = np.nan
     # The CSI is too faint to show the eye's movement.
-    for values in (beside[min(surface, BM)], *beside, *change):
+    for values in (beside[BM if surface == CSI else surface], *beside, *change):
         known = np.flatnonzero(np.isfinite(values))
         if len(known) >= max(_LEAST_ANCHORS, len(values) // 8):
             known = known[:: len(known) // _MOST_ANCHORS + 1]
@@ -80,7 +51,7 @@ def _movement(change: np.ndarray, surface: int, columns: np.ndarray) -> np.ndarr
     return np.zeros(len(columns))
 
 
-def _follow(
+def _match_tissue(
     source: np.ndarray, target: np.ndarray, columns: np.ndarray, line: np.ndarray, guess: np.ndarray, geometry: Geometry
 ) -> np.ndarray:
     """The rows near `guess` where the B-scan `target` looks most as `source` does around `line`."""

@@ -18,10 +18,10 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessCheck:
     """The token comes as `?token=`, as a bearer, or in the path of the app's own files.
 
-    There is no cookie, since a browser would send it to every other port of this machine too.
+    It is never a cookie, since a browser would send it to every other port of this machine too.
     """
 
     def __init__(self, app: ASGIApp, *, token: str, port: int) -> None:
