@@ -39,6 +39,8 @@ from .studies.saved import load_study as load_study
 from .studies.study import StudyResult as StudyResult
 from .studies.study import study as study
 from .studies.trajectory.mixed_model import MixedModel as MixedModel
+from .studies.validate import ValidationResult as ValidationResult
+from .studies.validate import validate as validate
 from .training.config import TrainingConfig as TrainingConfig
 from .training.evaluation import Evaluation as Evaluation
 from .training.evaluation import evaluate as evaluate

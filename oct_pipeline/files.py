@@ -1,7 +1,7 @@
 """Writing files whole or not at all."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from oct_pipeline.errors import InputError
 
 FORMULA_START = r"[=+\-@\t\r]"
 _ROWS_AT_ONCE = 10_000
@@ -47,14 +45,6 @@ def write_csv(path: Path, table: pd.DataFrame, *, digits: int = 7, separator: st
                 _cells(values, digits, separator) for _, values in table.iloc[start : start + _ROWS_AT_ONCE].items()
             ]
             file.write("\n".join(pc.binary_join_element_wise(*columns, separator).to_pylist()) + "\n")
-
-
-def check_table_path(path: Path, *, inputs: Iterable[str | Path]) -> None:
-    """Refuse, before any work, a place where `write_table` cannot or should not write."""
-    if path.suffix.lower() not in (".csv", ".tsv", ".parquet") or path.is_dir():
-        raise InputError(f"{path} must be a file whose name ends in .csv, .tsv or .parquet")
-    if path.exists() and any(Path(given).exists() and path.samefile(given) for given in inputs):
-        raise InputError(f"{path} is also an input, and would be overwritten; choose another name")
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -83,6 +83,7 @@ def test_what_is_ambiguous_is_refused_until_the_user_says(tmp_path, text, cause,
     [
         ("id,date\na,25/01/2024\nb,01/25/2024", "line 3.*order of the others"),
         ("id,va\na,70\nb,0.3", "mix scales"),
+        ("id,Eye 1 (left=1 right=2),eye\na,1,2", "which code is the right eye"),
         ("id,va\na,6/6\nb,6/9\nc,2024-12-06", "made a date of a fraction"),
         ("id,x,X\na,1,2", "more than one column"),
         ("id,x\n", "no rows"),
@@ -159,7 +160,9 @@ def test_the_published_tables_are_read_rightly_or_refused(data):
         table("moorfields_amd_10y/Moorfields_AMD_Database_10_years.csv"),
         table("moorfields_amd_10y/amd3.csv"),
     )
-    assert published["va"].sum() == tidied["va"].sum() and published["patient"].nunique() == 103
+    by_pandas = pd.read_csv(data / "tables/moorfields_amd_10y/amd3.csv")
+    assert published["va"].sum() == by_pandas["va"].sum() and published["patient"].nunique() == 103
+    assert len(tidied) == len(by_pandas.drop_duplicates(["patID", "eye", "time"]))
     with pytest.raises(InputError, match="right eye"):
         table("moorfields_amd_2y/Moorfields_AMD_Database_1.csv")
     with pytest.raises(InputError, match="Baseline, Follow-up"):
@@ -170,3 +173,49 @@ def test_the_published_tables_are_read_rightly_or_refused(data):
     assert lengths.loc[1, ["patient", "eye"]].tolist() == ["#1", "OS"]
     # The sheet's own footer has this average.
     assert lengths["Pre C AXL"].mean() == pytest.approx(24.206153846)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_text_saved_by_excel_on_windows_is_read(tmp_path, encoding):
+    (tmp_path / "t.csv").write_bytes("id;CMT (µm);note\r\nMüller;250,5;±5 €\r\n".encode(encoding))
+    assert cohort(tmp_path / "t.csv").table.to_dict("records") == [
+        {"patient": "Müller", "CMT (µm)": 250.5, "note": "±5 €"}
+    ]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["Eye (left=1, right=2)", "Eye (right=2; left=1)", "Eye [1=OS 2=OD]", "Eye (L/R = 1/2)", "Eye (2=R)", "os1od2"],
+)
+def test_a_heading_that_explains_the_eyes_codes_is_followed(tmp_path, heading):
+    table = read(tmp_path, f'id,"{heading}"\na,1\nb,2', eye=heading)
+    assert table["eye"].tolist() == ["OS", "OD"]
+
+
+def test_a_year_of_two_digits_puts_no_birth_after_the_visit(tmp_path):
+    table = read(tmp_path, "id,dob,date\na,25/03/45,14/02/21\nb,13-Jul-38,15/02/21\nc,01/01/20,15/02/21")
+    assert table["dob"].dt.year.tolist() == [1945, 1938, 1920] and (table["date"].dt.year == 2021).all()
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "date"], ["a", "25/01/2024"], ["a", datetime.date(2024, 3, 2)], ["a", "28/02/2024"]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"line 3.*swapped day and month"):
+        cohort(tmp_path / "t.xlsx", date_order="dmy")
+
+
+def test_snellen_denominators_are_no_letters(tmp_path):
+    expected = pytest.approx([85, 35, 69.95, 0], abs=0.01)
+    assert read(tmp_path, "id,VA (6/x)\na,6\nb,60\nc,12\nd,CF").iloc[:, -1].tolist() == expected
+    for cells in ("6/6 6/60 12 CF", "6 60 12 CF"):
+        text = "id,va\n" + "\n".join(f"{k},{cell}" for k, cell in enumerate(cells.split()))
+        with pytest.raises(InputError, match="letters or Snellen denominators"):
+            read(tmp_path, text)
+        assert read(tmp_path, text, acuity={"va": "6/x"})["va_letters"].tolist() == expected
+
+
+def test_headings_with_the_visit_first_or_a_unit_become_rows(tmp_path):
+    table = read(tmp_path, "id,Baseline CST (µm),Month 3 CST (µm),1 year cst (µm)\na,1,2,3", wide=["visits"])
+    assert table[["weeks", "CST (µm)"]].to_numpy().tolist() == [[0, 1], [13.04, 2], [52.18, 3]]

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,6 +21,7 @@ def results(folder, *scans):
         "date": DAY,
         "qc": "pass",
         "qc_reasons": "",
+        "settings": "center=fovea",
         "review": "",
         "corrected": False,
         "pattern": "volume",
@@ -91,18 +94,20 @@ LOG = ("patient", "eye", "date", "injection")
 def test_injections_are_counted_from_day_0_to_day_364(tmp_path_factory, log):
     log = [(0, False), *log]
     fellow = [("a", "OS", day, "yes") for day in (0, 10, 365)]
+    days = sorted({day for day, _ in log if day >= 0})
+    has_gap = any(later - day > 366 for day, later in itertools.pairwise(days))
     table = visits(*fellow, *[("a", "OD", day, "yes" if given else "no") for day, given in log], columns=LOG)
     found = cohort(table, scans=results(tmp_path_factory.mktemp("r"), {}, {"eye": "OS"}))
     expected = {"OS": 2}
-    if max(day for day, _ in log) >= 365:
+    if days[-1] >= 365 and not has_gap:
         expected["OD"] = len({day for day, given in log if given and 0 <= day < 365})
     else:
-        assert "follow-up is shorter" in found.unmatched["reason"].iloc[-1]
+        assert ("over a year" if has_gap else "follow-up is shorter") in found.unmatched["reason"].iloc[-1]
     assert found.table.set_index("eye")["injections_12m"].to_dict() == expected
 
 
 def test_an_unrecorded_injection_sets_the_eye_aside():
-    rows = [(who, "OD", day, value) for who in "ab" for day, value in ((0, "yes"), (30, "no"), (400, "yes"))]
+    rows = [(who, "OD", day, value) for who in "ab" for day, value in ((0, "yes"), (40, "no"), (400, "yes"))]
     found = cohort(visits(*rows, ("b", "OD", 60, None), columns=LOG))
     assert found.table[["patient", "injections_12m"]].to_numpy().tolist() == [["a", 1]]
     assert "does not say whether" in found.unmatched["reason"].item()
@@ -143,6 +148,72 @@ def test_the_published_counts_are_rebuilt_from_the_visits(data, tmp_path):
         pd.read_csv(tmp_path / "c.csv", index_col=0),
         pd.read_csv(folder / "injections_year1.csv", index_col=0),
     )
+    # The publishers kept the eyes that were not seen for over a year.
+    seen = pd.read_csv(folder / "amd.csv").sort_values("time")
+    gaps = seen.groupby("patID")["time"].diff(-1)[seen["time"] < 365] < -366
+    published = published.drop(index=seen["patID"][gaps.index[gaps]])
     assert ours["injections_12m"].to_dict() == published["inj_year1"].to_dict()
     assert np.array_equal(ours["va"][published.index], published["va_baseline"])
-    assert pd.read_csv(tmp_path / "c_unmatched.csv")["reason"].str.startswith("set aside").sum() == 7802 - 5273
+    assert pd.read_csv(tmp_path / "c_unmatched.csv")["reason"].str.startswith("set aside").sum() == 7802 - len(
+        published
+    )
+
+
+@pytest.mark.parametrize("headings", [("Operated eye", "Date of exam"), ("Which", "When")])
+def test_a_column_of_eyes_or_dates_is_never_left_out_of_the_join_unasked(tmp_path, headings):
+    table = visits(("a", "L", 0, 1), ("a", "R", 1000, 2), ("a", "R", 1, 3), columns=("patient", *headings, "value"))
+    scans, named = results(tmp_path, {}), {}
+    if headings[0] == "Which":
+        for role, heading in zip(("eye", "date"), headings, strict=True):
+            with pytest.raises(InputError, match=f'--{role} "{heading}"'):
+                cohort(table, scans=scans, **named)
+            named[role] = heading
+        assert cohort(table[:1], scans=scans, not_keys=headings).table["value"].tolist() == [1]
+    assert cohort(table, scans=scans, **named).table["value"].tolist() == [3]
+
+
+def test_only_a_drugs_name_counts_as_an_injection():
+    texts = ["Eylea", "aflibercept 2 mg", "Eylea declined", "Lucentis next visit", "no", "no"]
+    log = visits(*[("a", "OD", 80 * k, text) for k, text in enumerate(texts)], columns=LOG)
+    with pytest.raises(InputError, match=r'"Eylea declined" does not say.*Lucentis next visit'):
+        cohort(log)
+    assert cohort(log, not_injected=texts[2:4]).table["injections_12m"].tolist() == [2]
+
+
+def test_a_log_is_not_split_by_the_spelling_of_an_id():
+    def log(first, second):
+        return visits((first, "OD", 0, "y"), (second, "OD", 100, "y"), (first, "OD", 366, "n"), columns=LOG)
+
+    assert cohort(log("P02", "p02")).table["injections_12m"].tolist() == [2]
+    with pytest.raises(InputError, match="--loose-ids if they are, or --exact-ids"):
+        cohort(log("007", "7"))
+    assert cohort(log("007", "7"), loose_ids=True).table["injections_12m"].tolist() == [2]
+    assert cohort(log("007", "7"), exact_ids=True).table["injections_12m"].tolist() == [1]
+    with pytest.raises(InputError, match="unsafe"):
+        cohort(pd.DataFrame({"id": ["007", "7"], "age": [70, 50]}), loose_ids=True)
+    with pytest.raises(InputError, match="rounded by a spreadsheet"):
+        cohort(log("1.23457E+11", "1.23457E+11"))
+
+
+def test_no_predictor_comes_from_inside_the_counted_year(tmp_path):
+    days = (("a", -13), ("a", 2), ("b", 12), *((who, day) for who in "ab" for day in (200, 400)))
+    log = visits(*[(who, "OD", day, "yes") for who, day in days], columns=LOG).assign(iop=[day for _, day in days])
+    found = cohort(log, scans=results(tmp_path, {}, {"patient": "b"}))
+    assert found.table["iop"].tolist() == pytest.approx([-13, np.nan], nan_ok=True)
+    assert (
+        found.table["injections_12m"].tolist() == [2, 2] and "inside the counted year" in found.unmatched["reason"][0]
+    )
+
+
+def test_a_visit_that_was_entered_thrice_is_one_row():
+    found = cohort(visits(("a", "OD", 0, 70), ("a", "R", 0, 70), ("b", "OD", 0, 70), ("b", "OD", 0, 35)))
+    assert found.table["value"].tolist() == pytest.approx([70, np.nan], nan_ok=True)
+    assert found.unmatched["line"].tolist() == [3] and "line 2, 4" in found.notes[0]
+
+
+def test_a_feature_table_of_a_later_format_is_refused(tmp_path):
+    features = pd.read_parquet(results(tmp_path, {}) / "features.parquet")
+    features.attrs["format_version"] = 99
+    features.to_parquet(tmp_path / "features.parquet")
+    with pytest.raises(InputError, match="newer"):
+        cohort(visits(("a", "OD", 0, 1)), scans=tmp_path)

@@ -20,6 +20,8 @@ from oct_pipeline.cli import app
 from oct_pipeline.studies import work
 from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data.folds import patient_folds, patient_split
+from oct_pipeline.studies.data.study_table import read_study_table
+from oct_pipeline.studies.kinds import study_kind
 
 ROOT = Path(__file__).parent.parent
 CONFIG = {
@@ -68,11 +70,9 @@ def test_a_table_as_a_clinic_saves_it_gives_the_same_study(done, tmp_path):
     (tmp_path / "t.csv").write_text(f"Clinic export\n\n{text}", "utf-8")
     found = study(CONFIG | {"columns": {"id": "pat no"}}, table=tmp_path / "t.csv", out=tmp_path / "out", workers=1)
     pd.testing.assert_frame_equal(found.metrics, done.metrics)
-    with pytest.raises(InputError, match="is not a number"):
-        predict(done.out, tmp_path / "t.csv")
-    assert predict(found.out, tmp_path / "t.csv")["mean"].tolist() == pytest.approx(
-        predict(done.out, clinic())["mean"].tolist()
-    )
+    expected = pytest.approx(predict(done.out, clinic())["mean"].tolist())
+    for folder in (done.out, found.out):
+        assert predict(folder, tmp_path / "t.csv")["mean"].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -220,19 +220,35 @@ def test_the_commands_run_without_torch_and_label_simulated_data(tmp_path):
 
 
 def test_a_study_leaves_no_table_of_an_earlier_one_and_spares_a_results_folder(done, tmp_path):
-    shutil.copytree(done.out, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "study.json").write_text(json.dumps({"files": ["old.csv", "../beyond.csv"]}))
-    for name in ("old.csv", "mine.csv"):
-        (tmp_path / name).touch()
-    study(CONFIG, table=clinic(), out=tmp_path, workers=1)
-    assert [(tmp_path / name).exists() for name in ("old.csv", "mine.csv")] == [False, True]
+    out = shutil.copytree(done.out, tmp_path / "study")
+    (out / "study.json").write_text(json.dumps({"files": ["old.csv", "../beyond.csv"]}))
+    names = ("old.csv", "mine.csv", "../beyond.csv")
+    for name in names:
+        (out / name).touch()
+    study(CONFIG, table=clinic(), out=out, workers=1)
+    assert [(out / name).exists() for name in names] == [False, True, True]
     (tmp_path / "features.parquet").touch()
     assert CliRunner().invoke(app, ["study", "injection-forecast", "--out", str(tmp_path)]).exit_code == 2
 
 
 @pytest.mark.parametrize(
-    "path", [*ROOT.glob("configs/studies/*"), *ROOT.glob("configs/examples/*")], ids=lambda path: path.stem
+    ("preset", "rows", "patients", "predictors"),
+    [
+        ("injection-forecast", 138, 96, 270),
+        ("acuity-predictors", 750, 150, 19),
+        ("axial-length", 355, 188, 10),
+        ("myopia-cataract", 770, 594, 34),
+        ("pterygium-bcva", 93, 93, 6),
+    ],
 )
-def test_every_shipped_config_loads_and_its_simulated_table_has_its_patients(path):
-    config = load_config(path)
-    assert "patient" in simulated_table(config.preset or path.stem) and config.title
+def test_every_preset_finds_its_columns_in_its_simulated_table(preset, rows, patients, predictors):
+    config = load_config(preset)
+    found = study_kind(config.kind).dataset(read_study_table(simulated_table(preset), config), config)
+    assert (len(found.y), len(set(found.groups)), len(found.predictors)) == (rows, patients, predictors)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/examples/*")), ids=lambda path: path.stem)
+def test_every_example_finds_its_columns_in_the_public_table_that_it_names(data, path):
+    config, name = load_config(path), path.read_text("utf-8").split()[2]
+    found = study_kind(config.kind).dataset(read_study_table(data / "tables" / name, config), config)
+    assert len(set(found.groups)) >= 80 and len(found.predictors) >= 6

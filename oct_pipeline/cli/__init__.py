@@ -2,7 +2,7 @@
 
 import typer
 
-from oct_pipeline.cli import cohort, demo, evaluate, export, inspect, predict, review, run, study, train
+from oct_pipeline.cli import cohort, demo, evaluate, export, inspect, predict, review, run, study, train, validate
 
 app = typer.Typer(
     help="Retinal layers, en-face maps and ETDRS features from Spectralis OCT exports. For research use only.",
@@ -23,6 +23,7 @@ for verb in (
     cohort.cohort,
     study.study,
     predict.predict,
+    validate.validate,
 ):
     app.command()(verb)
 

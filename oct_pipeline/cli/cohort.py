@@ -1,13 +1,14 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import oct_pipeline
+from oct_pipeline.cli import table_options
 from oct_pipeline.cli.outcome import plain_errors
 
-Column = Annotated[str | None, Option(metavar="COLUMN", help="Its column, if that has an unusual name.")]
+Column = Annotated[list[str] | None, Option(metavar="COLUMN", help="Its column, if that has an unusual name.")]
 _MOST_REASONS_SHOWN = 6
 
 
@@ -25,21 +26,26 @@ def cohort(
     date: Column = None,
     day: Column = None,
     injection: Column = None,
-    acuity: Annotated[
-        list[str] | None, Option(metavar="COLUMN=SCALE", help="letters, logmar, decimal or snellen.")
+    not_key: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column of eyes or dates that rows are not matched on.")
     ] = None,
-    right_eye: Annotated[str | None, Option(metavar="CODE", help="The right eye's code, as in 0 and 1.")] = None,
-    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(help="For dates like 01/02/2024.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, for numbers like 1,234.")] = None,
-    missing: Annotated[list[str] | None, Option(metavar="TEXT", help="Another spelling of a missing value.")] = None,
+    injected: Annotated[list[str] | None, Option(metavar="TEXT", help="This text means an injection.")] = None,
+    not_injected: Annotated[list[str] | None, Option(metavar="TEXT", help="This text means no injection.")] = None,
+    acuity: Annotated[
+        list[str] | None, Option(metavar="COLUMN=SCALE", help="letters, logmar, decimal, 6/x, 20/x or none.")
+    ] = None,
+    right_eye: table_options.RightEye = None,
+    date_order: table_options.DateOrder = None,
+    decimal: table_options.Decimal = None,
+    missing: table_options.Missing = None,
     fill_down: Annotated[bool, Option("--fill-down", help="A blank id means the patient above.")] = False,
-    loose_ids: Annotated[bool, Option("--loose-ids", help="Match ids without leading zeros and case.")] = False,
+    loose_ids: Annotated[bool, Option("--loose-ids", help="Ids such as 007 and 7 are one patient.")] = False,
+    exact_ids: Annotated[bool, Option("--exact-ids", help="Ids such as 007 and 7 are two patients.")] = False,
 ) -> None:
     """Join features to clinic tables by patient, eye and nearest date."""
     from oct_pipeline.cohort.build import unmatched_path
 
-    scales: dict[str, Any] = {name: scale.lower() for name, _, scale in (x.rpartition("=") for x in acuity or ())}
-    kinds: list[Any] = wide or []
+    wide_in: list[Any] = wide or []
     with plain_errors():
         result = oct_pipeline.cohort(
             tables,
@@ -47,20 +53,25 @@ def cohort(
             out=out,
             tolerance_days=tolerance_days,
             count_injections=count_injections,
-            wide=kinds,
+            wide=wide_in,
             patient=patient,
             eye=eye,
             date=date,
             day=day,
             injection=injection,
-            acuity=scales,
+            not_keys=not_key,
+            injected=injected,
+            not_injected=not_injected,
+            acuity=table_options.by_column(acuity),
             right_eye=right_eye,
             date_order=date_order,
             decimal=decimal,
-            missing_values=missing or (),
+            missing_values=table_options.missing_values(missing),
             fill_down=fill_down,
             loose_ids=loose_ids,
+            exact_ids=exact_ids,
         )
+    typer.echo(result.how_read)
     for note in result.notes:
         typer.echo(note, err=True)
     typer.echo(f"Cohort:    {len(result.table)} rows of {result.table['patient'].nunique()} patients, in {out}")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from oct_pipeline.batch.run import RunResult
     from oct_pipeline.studies.study import StudyResult
+    from oct_pipeline.studies.validate import ValidationResult
 
 _MOST_FAILURES_SHOWN = 10
 
@@ -52,7 +53,7 @@ def finish_run(result: RunResult) -> None:
     raise typer.Exit(1 if len(failures) else 0)
 
 
-def finish_study(result: StudyResult) -> None:
+def finish_study(result: StudyResult | ValidationResult) -> None:
     for note in [*result.notes, *result.warnings]:
         typer.echo(note, err=True)
     typer.echo(f"{result.summary}\nReport:   {result.out / 'report.html'}")

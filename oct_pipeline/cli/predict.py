@@ -5,6 +5,7 @@ import typer
 from typer import Argument, Option
 
 import oct_pipeline
+from oct_pipeline.cli import table_options
 from oct_pipeline.cli.outcome import plain_errors
 
 
@@ -12,12 +13,16 @@ def predict(
     study: Annotated[Path, Argument(metavar="STUDY_DIR", help="The output of study.")],
     table: Annotated[Path, Argument(metavar="TABLE", help="New rows, with the study's predictors.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
-    model: Annotated[str | None, Option(metavar="NAME", help="Another of the study's models than the chosen.")] = None,
+    model: table_options.Model = None,
     explain: Annotated[bool, Option("--explain", help="Add each predictor's share in each prediction.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="An HTML page that draws the predictions.")] = None,
-    allow_other_features: Annotated[
-        bool, Option("--allow-other-features", help="Accept features of another segmenter or reflectivity setting.")
-    ] = False,
+    allow_other_features: table_options.AllowOtherFeatures = False,
+    column: table_options.Columns = None,
+    unit: table_options.Units = None,
+    missing: table_options.Missing = None,
+    date_order: table_options.DateOrder = None,
+    decimal: table_options.Decimal = None,
+    right_eye: table_options.RightEye = None,
 ) -> None:
     """Apply a study's saved model to new rows."""
     with plain_errors():
@@ -29,6 +34,13 @@ def predict(
             explain=explain,
             report=report,
             allow_other_features=allow_other_features,
+            columns=table_options.headings(column),
+            units=table_options.by_column(unit),
+            missing_values=table_options.missing_values(missing),
+            date_order=date_order,
+            decimal=decimal,
+            right_eye=right_eye,
+            show=typer.echo,
         )
     if "simulated" in result:
         typer.echo(

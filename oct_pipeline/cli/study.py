@@ -25,5 +25,7 @@ def study(
     if table is None:
         typer.echo("No --table was given, so the data are simulated.", err=True)
     with plain_errors():
-        result = oct_pipeline.study(config, table=table, out=out, workers=workers, scheduler=scheduler, progress=True)
+        result = oct_pipeline.study(
+            config, table=table, out=out, workers=workers, scheduler=scheduler, progress=True, show=typer.echo
+        )
     finish_study(result)

@@ -1,7 +1,7 @@
 """Visual acuity in any of the scales that clinics use."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -9,85 +9,185 @@ from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
 
-Scale = Literal["letters", "logmar", "decimal", "snellen"]
+Scale = Literal["letters", "logmar", "decimal", "snellen", "6/x", "20/x"]
+"""What a column's bare numbers are. `snellen` has none; `6/x` and `20/x` have Snellen denominators."""
+SCALES: tuple[str, ...] = get_args(Scale)
+LETTERS_ENDING = "_letters"
+"""Of the column that `cohort` adds beside an acuity on another scale."""
 
 # The usual stand-ins for vision below the chart. All are 0 letters.
 OFF_CHART_LOGMAR = {
-    **dict.fromkeys(("cf", "fc", "countingfingers", "countfingers"), 1.9),
+    **dict.fromkeys(("cf", "fc", "countingfingers", "countfingers", "fingercounting"), 1.9),
     **dict.fromkeys(("hm", "handmotion", "handmovement", "handmovements"), 2.3),
-    **dict.fromkeys(("lp", "pl", "lightperception"), 2.7),
-    **dict.fromkeys(("nlp", "npl", "nolightperception"), 3.0),
+    **dict.fromkeys(("lp", "pl", "lightperception", "perceptionoflight"), 2.7),
+    **dict.fromkeys(("nlp", "npl", "nolightperception", "noperceptionoflight"), 3.0),
 }
-_SNELLEN = re.compile(r"([1-6]|20)\s*/\s*(\d+(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?)?")
-_NAMES = {"va", "bcva", "ucva", "cdva", "udva", "acuity", "visus", "logmar", "snellen", "etdrs", "letters"}
-_NOT_LEVELS = {"change", "diff", "difference", "delta", "gain", "gained", "loss", "lost", "sd", "date", "improved"}
-_NAMED_SCALES: dict[str, Scale] = {
-    "letters": "letters",
-    "logmar": "logmar",
-    "log": "logmar",
-    "decimal": "decimal",
-    "snellen": "snellen",
+_SNELLEN = re.compile(r"([1-6]|10|20)\s*/\s*(\d+(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?)?")
+_TEST_DISTANCE = re.compile(r"\s*(at|@)?\s*\d+([.,]\d+)?\s*(m|cm|ft|')$", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-. ]+[A-Za-z]{3}|[A-Za-z]{3}[-. ]+\d+")
+_ACUITY_WORDS = {"va", "bcva", "ucva", "cdva", "udva", "acuity", "visus", "logmar", "snellen", "etdrs", "letters"}
+# With one of these in its heading, a column is about acuity without being one.
+_OTHER_QUANTITIES = {
+    "change",
+    "diff",
+    "difference",
+    "delta",
+    "gain",
+    "gained",
+    "loss",
+    "lost",
+    "sd",
+    "date",
+    "improved",
 }
-_RANGES = {"letters": (0, 110), "logmar": (-0.5, 3), "decimal": (0.001, 2.5)}
+_OTHER_QUANTITIES |= {"thickness", "severity", "group", "category", "method", "slope", "ratio"}
+_RANGES = {"letters": (0, 110), "logmar": (-0.5, 3), "decimal": (0.001, 2.5), "6/x": (2, 1200), "20/x": (8, 4000)}
+_DENOMINATORS = {
+    "6/x": (3, 3.8, 4, 4.8, 5, 6, 7.5, 9, 9.5, 12, 15, 18, 19, 24, 30, 36, 38, 48, 60, 76, 96, 120),
+    "20/x": (10, 12.5, 15, 16, 20, 25, 30, 32, 40, 50, 60, 63, 70, 80, 100, 125, 150, 160, 200, 250, 320, 400, 800),
+}
 
 
-def letters_from_logmar(logmar: np.ndarray) -> np.ndarray:
-    return np.maximum(85 - 50 * logmar, 0).round(6)
-
-
-def is_named_as_acuity(column: str) -> bool:
-    return bool(_words(column) & _NAMES) and not _words(column) & _NOT_LEVELS
+def is_named_as_acuity(heading: str) -> bool:
+    words = _words(heading)
+    return bool(words & _ACUITY_WORDS) and not words & _OTHER_QUANTITIES
 
 
 def has_notation(table: ClinicTable, column: str) -> bool:
-    """Whether the column holds Snellen fractions, or CF and its like among numbers or under an acuity's name."""
-    if table.cells[column].dtype.kind != "O":
+    """Whether the column holds mostly Snellen fractions, or any fraction or CF and its like under an acuity's name."""
+    if table.cells[column].dtype.kind != "O" or table.plain_numbers(column) is not None:
         return False
     texts = table.cells[column].dropna().unique()
-    if len(texts) > 500 or not (written := [text for text in texts if _written_logmar(text) is not None]):
+    is_named = is_named_as_acuity(column) or is_named_as_acuity(table.heading(column))
+    if not is_named and len(texts) > 500:
         return False
-    return is_named_as_acuity(column) or sum("/" in text for text in written) > len(texts) / 2
+    written = [text for text in texts if _written_logmar(text) is not None]
+    return bool(written) and (is_named or sum("/" in text for text in written) > len(texts) / 2)
 
 
-def find_scale(table: ClinicTable, column: str) -> Scale:
-    """The scale of the column's bare numbers, from its name or from values that fit only one scale."""
+def bare_numbers(table: ClinicTable, column: str) -> np.ndarray:
+    """The column's numbers, with NaN for fractions, CF and any other text."""
+    if (numbers := table.plain_numbers(column)) is not None:
+        return numbers
     read = table.number_reader(column)
-    numbers = table.mapped(column, lambda text: np.nan if (value := read(text)) is None else value)
+    return table.mapped(column, lambda text: np.nan if (value := read(text)) is None else value)
+
+
+def named_scale(heading: str) -> str | None:
+    """The scale that a heading names."""
+    words = _words(heading)
+    if denominator := re.search(r"\b(6|20)\s*/\s*(?:x|\W|$)", heading.lower()):
+        return f"{denominator[1]}/x"
+    for word, scale in (("letters", "letters"), ("logmar", "logmar"), ("log", "logmar"), ("decimal", "decimal")):
+        if word in words:
+            return scale
+    return None
+
+
+def evident_scale(table: ClinicTable, column: str) -> str | None:
+    """The scale of the column's bare numbers, if its heading, its copy in letters or its values leave no doubt."""
+    numbers = bare_numbers(table, column)
     numbers = numbers[np.isfinite(numbers)]
     if not numbers.size:
         return "snellen"
-    if named := {_NAMED_SCALES[word] for word in _words(column) & _NAMED_SCALES.keys()} - {"snellen"}:
-        return min(named)
-    if numbers.max() > 3 and not ((numbers < 3) & (numbers % 1 != 0)).any() and "snellen" not in _words(column):
-        return "letters"
-    if numbers.min() < 0 and numbers.max() <= 3:
-        return "logmar"
-    doubt = "mix scales" if numbers.max() > 3 else "may be logMAR or decimal acuity, which run opposite ways"
-    raise InputError(
-        f"{table.name}: the values of {column} {doubt}; state its acuity scale (letters, logmar or decimal)"
+    if scale := named_scale(table.heading(column)) or _scale_of_copy(table, column):
+        return scale
+    if numbers.max() <= 3:
+        return "logmar" if numbers.min() < 0 else None
+    return None if why_not_letters(table, column) else "letters"
+
+
+def why_not_letters(table: ClinicTable, column: str) -> str | None:
+    """What speaks against taking the column's bare numbers for letters."""
+    numbers = bare_numbers(table, column)
+    numbers = numbers[np.isfinite(numbers)]
+    small, large = numbers[numbers <= 3], numbers[numbers > 3]
+    if not large.size:
+        return "may be logMAR or decimal acuity, which run opposite ways" if small.any() else None
+    # Averaged letters have fractions throughout.
+    if ((small % 1 != 0) | (small < 0)).any() and (large % 1 == 0).mean() > 0.9:
+        return "mix scales"
+    if "etdrs" in _words(table.heading(column)):
+        return None
+    has_fractions = table.plain_numbers(column) is None and any("/" in text for text in table.distinct(column))
+    if has_fractions or "snellen" in _words(table.heading(column)) or are_denominators(numbers):
+        return "may be letters or Snellen denominators, which run opposite ways"
+    return None
+
+
+def are_denominators(numbers: np.ndarray) -> bool:
+    """Whether all are lines of a Snellen chart, in a way that letters would hardly be by chance."""
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if len(distinct) < 3:
+        return False
+    metric = np.isin(distinct, _DENOMINATORS["6/x"]).all() and (distinct % 5 != 0).sum() >= 2
+    in_feet = np.isin(distinct, _DENOMINATORS["20/x"]).all() and (distinct.max() >= 100 or len(numbers) >= 30)
+    return bool(metric or in_feet)
+
+
+def scale_question(table: ClinicTable, column: str) -> InputError:
+    doubt = why_not_letters(table, column) or "may be on any scale"
+    option = table.conventions.option("unit", column, "logmar")
+    return InputError(
+        f"{table.name}: the values of {table.heading(column)} {doubt}; state its scale, as in {option}. "
+        "The scales are letters, logmar, decimal, 6/x and 20/x; write none if it is no acuity"
     )
 
 
-def read_logmar(table: ClinicTable, column: str, scale: Scale) -> np.ndarray:
+def read_acuity(table: ClinicTable, column: str, *, written_in: str, unit: str) -> np.ndarray:
+    """The column in `unit`: letters, logmar or decimal. Its bare numbers are on the scale `written_in`."""
     read = table.number_reader(column)
 
-    def logmar(text: str) -> float:
-        if (written := _written_logmar(text)) is not None:
-            return written
+    def acuity(text: str) -> float:
+        if (logmar := _written_logmar(text)) is not None:
+            return from_logmar(logmar, unit)
         if (value := read(text)) is None:
-            is_date = re.fullmatch(r"\d{4}-\d\d-\d\d.*|\d+[-. ]+[A-Za-z]{3}|[A-Za-z]{3}[-. ]+\d+", text)
-            raise InputError(f'"{text}" is not an acuity' + bool(is_date) * "; a spreadsheet made a date of a fraction")
+            cause = "; a spreadsheet made a date of a fraction" if _DATE.fullmatch(text) else _mend(table, column, text)
+            raise InputError(f'"{text}" is not an acuity{cause}')
         if np.isnan(value):
             return value
-        if scale == "snellen" or not _RANGES[scale][0] <= value <= _RANGES[scale][1]:
-            raise InputError(f'"{text}" is not an acuity on the scale {scale}')
-        return value if scale == "logmar" else (85 - value) / 50 if scale == "letters" else -np.log10(value)
+        if written_in == "snellen" or not _RANGES[written_in][0] <= value <= _RANGES[written_in][1]:
+            other = table.conventions.option("unit", column, "SCALE")
+            raise InputError(
+                f'"{text}" is not an acuity on the scale {written_in}{_mend(table, column, text)}. '
+                f"If the column has another scale, state that with {other}"
+            )
+        return value if written_in == unit else from_logmar(to_logmar(value, written_in), unit)
 
-    return table.mapped(column, logmar)
+    return table.mapped(column, acuity).astype(float)
 
 
-def read_letters(table: ClinicTable, column: str, scale: Scale) -> np.ndarray:
-    return letters_from_logmar(read_logmar(table, column, scale))
+def to_logmar(value: np.ndarray | float, scale: str) -> np.ndarray:
+    if scale == "letters":
+        return np.asarray((85 - value) / 50)
+    if scale == "decimal":
+        return -np.log10(value)
+    if scale in _DENOMINATORS:
+        return np.log10(value / float(scale.removesuffix("/x")))
+    return np.asarray(value)
+
+
+def from_logmar(logmar: np.ndarray | float, unit: str) -> float:
+    if unit == "letters":
+        return round(max(85 - 50 * float(logmar), 0.0), 6)
+    return 10 ** -float(logmar) if unit == "decimal" else float(logmar)
+
+
+def _mend(table: ClinicTable, column: str, text: str) -> str:
+    return f"; correct it, or declare it missing with {table.conventions.option('missing', column, text)}"
+
+
+def _scale_of_copy(table: ClinicTable, column: str) -> str | None:
+    """The scale that `cohort` was told, as the copy in letters that it wrote beside the column shows."""
+    copy = table.find(table.heading(column) + LETTERS_ENDING)
+    if not copy or (letters := table.plain_numbers(copy)) is None:
+        return None
+    numbers = bare_numbers(table, column)
+    both = np.isfinite(numbers) & np.isfinite(letters)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        made = {scale: (85 - 50 * to_logmar(numbers[both], scale)).clip(0) for scale in _RANGES}
+    fitting = [scale for scale, values in made.items() if np.allclose(values, letters[both], atol=0.01)]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _written_logmar(text: str) -> float | None:
@@ -96,8 +196,10 @@ def _written_logmar(text: str) -> float | None:
         letters = int(f"{sign}{extra or 1}") if sign else 0
         ratio = float(size.replace(",", ".")) / float(distance)
         return float(np.log10(ratio)) - 0.02 * letters if ratio else None
-    return OFF_CHART_LOGMAR.get(plain(text))
+    return OFF_CHART_LOGMAR.get(plain(_TEST_DISTANCE.sub("", text)))
 
 
-def _words(column: str) -> set[str]:
-    return set(re.findall("[a-z]+", column.lower()))
+def _words(heading: str) -> set[str]:
+    """Also the words of `BaselineVA`."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
+    return set(re.findall("[a-z]+", f"{heading} {parted}".lower()))

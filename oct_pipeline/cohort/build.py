@@ -7,27 +7,46 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from oct_pipeline.cohort import wide_tables
-from oct_pipeline.cohort.acuity import Scale
-from oct_pipeline.cohort.clinic_table import ClinicTable, Conventions
-from oct_pipeline.cohort.joining import Merger
-from oct_pipeline.cohort.key_columns import PATIENT_NAMES, KeyNames
-from oct_pipeline.cohort.reading import TableSource, read_clinic_table
-from oct_pipeline.cohort.tidy_table import KEYS, Spelling, tidy
+from oct_pipeline.cohort import scan_rows, wide_tables
+from oct_pipeline.cohort.acuity import SCALES
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.conventions import EVERY_COLUMN, Conventions, MissingValues, missing_by_column
+from oct_pipeline.cohort.description import how_it_was_read
+from oct_pipeline.cohort.joining import Joiner
+from oct_pipeline.cohort.key_columns import PATIENT_NAMES, usual_columns
+from oct_pipeline.cohort.reading import TableSource, read_clinic_table, without_summary_rows
+from oct_pipeline.cohort.tidy_table import TidyOptions, TidyTable, tidy
 from oct_pipeline.errors import InputError
-from oct_pipeline.files import check_table_path, write_table
+from oct_pipeline.files import write_table
+from oct_pipeline.outputs import check_output_file, has_columns
+from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.tables.dates import DateOrder
 
 TOLERANCE_DAYS = 14
-_LISTED = ["table", "line", "source", *KEYS, "reason"]
+Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
+    """What `cohort` returns.
+
+    Attributes:
+        table: The cohort, with `patient`, any of `eye`, `date` and `day`, the features and the clinic's columns.
+        unmatched: Every scan and clinic row that was left out or found no partner, with the `reason`.
+        notes: Remarks on the tables, such as a column that was kept as text.
+        how_read: A line for each column of each table, saying how it was read.
+
+    Example:
+        >>> import pandas as pd
+        >>> found = cohort(pd.DataFrame({"id": ["a", "b"], "eye": ["R", None]}))
+        >>> found.unmatched["reason"].tolist()
+        ['it has no eye']
+    """
+
     table: pd.DataFrame
     unmatched: pd.DataFrame
-    """Every scan and clinic row that was left out or found no partner, and why."""
     notes: list[str] = field(default_factory=list)
+    how_read: str = ""
 
 
 def cohort(
@@ -38,67 +57,132 @@ def cohort(
     tolerance_days: float = TOLERANCE_DAYS,
     count_injections: bool = True,
     wide: Sequence[wide_tables.Wide] = (),
-    patient: str | None = None,
-    eye: str | None = None,
-    date: str | None = None,
-    day: str | None = None,
-    injection: str | None = None,
-    acuity: Mapping[str, Scale] | None = None,
+    patient: Names = None,
+    eye: Names = None,
+    date: Names = None,
+    day: Names = None,
+    injection: Names = None,
+    not_keys: Names = None,
+    injected: Names = None,
+    not_injected: Names = None,
+    acuity: Mapping[str, str] | None = None,
     right_eye: str | None = None,
     date_order: DateOrder | None = None,
     decimal: Literal[".", ","] | None = None,
-    missing_values: Sequence[str] = (),
+    missing_values: MissingValues = (),
     fill_down: bool = False,
     loose_ids: bool = False,
+    exact_ids: bool = False,
 ) -> Cohort:
-    """Join clinic tables to the features in the results folder `scans`, or else to the first table.
+    """Join clinic tables to the features of a results folder, or else to the first table.
 
-    `patient`, `eye`, `date`, `day` and `injection` name columns that do not go by the usual names. If a table is a
-    visit log, each row gets `injections_12m`. With `out`, the table is written there, and what did not match beside it.
+    Args:
+        tables: Files (CSV, TSV, workbook, Parquet) or data frames.
+        scans: A results folder of `run`.
+        out: Where to write the cohort. What did not match is written beside it.
+        tolerance_days: How many days a visit may be from its scan.
+        count_injections: Give each row `injections_12m` if a table is a visit log.
+        wide: `"eyes"`, `"visits"` or both, if the first table has a column for each of these.
+        patient, eye, date, day, injection: Headings of these columns, where they are not the usual ones.
+        not_keys: Columns of eyes or dates that rows are not to be matched on.
+        injected, not_injected: Texts of the injection column that mean yes, and that mean no.
+        acuity: The scale of an acuity column, by its heading: letters, logmar, decimal, 6/x, 20/x or none.
+        right_eye: The right eye's code, where eyes are coded as numbers.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, for dates that do not show it.
+        decimal: The decimal mark, for numbers that do not show it.
+        missing_values: Further spellings of a missing value, for every column or by heading.
+        fill_down: A blank id means the patient above.
+        loose_ids, exact_ids: Ids that differ only in leading zeros or punctuation are one patient, or are not.
+
+    Example:
+        >>> import pandas as pd
+        >>> visits = pd.DataFrame({"id": ["a", "b"], "Eye": ["R", "left"], "VA": ["6/6", "CF"]})
+        >>> cohort(visits).table[["eye", "VA_letters"]].to_numpy().tolist()
+        [['OD', 85.0], ['OS', 0.0]]
     """
     sources = [tables] if isinstance(tables, str | Path | pd.DataFrame) else list(tables)
-    spelling = Spelling(KeyNames(patient, eye, date, day, injection), acuity or {}, right_eye, fill_down)
-    _check_call(sources, Path(out) if out else None, spelling, tolerance_days, wide)
-    conventions = Conventions(date_order, decimal, tuple(missing_values))
-    keys = [patient, *PATIENT_NAMES] if patient else PATIENT_NAMES
-    read = [read_clinic_table(source, keys=keys, conventions=conventions) for source in sources]
+    _check_call(sources, tolerance_days, scales=list((acuity or {}).values()), wide=wide)
+    if loose_ids and exact_ids:
+        raise InputError("--loose-ids and --exact-ids contradict each other")
+    if out:
+        _check_out(Path(out), inputs=[*sources, scans])
+    roles = {"patient": patient, "eye": eye, "date": date, "day": day, "injection": injection}
+    options = TidyOptions(
+        {role: _names(given) for role, given in roles.items()},
+        _names(not_keys),
+        fill_down,
+        count_injections,
+        dict.fromkeys(_names(injected), True) | dict.fromkeys(_names(not_injected), False),
+    )
+    conventions = Conventions(date_order, decimal, missing_by_column(missing_values), acuity or {}, right_eye)
+    read = [_read(source, options, conventions) for source in sources]
     # Only the first table is reshaped: a visit log beside it is long already.
-    for kind, reshape in (("eyes", wide_tables.by_eye), ("visits", wide_tables.by_visit)):
-        read[0] = reshape(read[0]) if kind in wide else read[0]
-    _check_names(read, spelling)
+    read[0] = wide_tables.made_long(read[0], wide)
+    _check_names(read, options, conventions)
 
-    merger = Merger(tolerance_days, loose_ids)
-    scanned = merger.scans(Path(scans), out) if scans else None
-    clinic = [merger.keyed(tidy(table, spelling, count_injections=count_injections)) for table in read]
-    rows = merger.everything(scanned, clinic)
-    unmatched = pd.concat([pd.DataFrame(columns=_LISTED), *merger.unmatched], ignore_index=True)[_LISTED]
-    result = Cohort(rows.reset_index(drop=True), unmatched, [note for table in read for note in table.notes])
+    joiner = Joiner(tolerance_days, loose_ids if loose_ids or exact_ids else None)
+    for table in read:
+        joiner.list_unmatched(table.name, pd.DataFrame(index=list(table.left_out)), list(table.left_out.values()))
+    scanned = _scans(Path(scans), out, joiner) if scans else None
+    rows = joiner.join(scanned, [joiner.with_whole_keys(tidy(table, options)) for table in read])
+    unmatched = joiner.unmatched
     if out:
         write_table(unmatched_path(Path(out)), unmatched.astype({"date": "datetime64[s]"}))
     if rows.empty:
         raise InputError(f"no row is left for the cohort; most often, {unmatched['reason'].mode()[0]}")
+    rows = rows.reset_index(drop=True)
     if out:
-        write_table(Path(out), result.table)
-    return result
+        write_table(Path(out), rows)
+    how_read = "\n".join(how_it_was_read(table.name, len(table), table.all_descriptions) for table in read)
+    return Cohort(rows, unmatched, [*(note for table in read for note in table.notes), *joiner.notes], how_read)
 
 
 def unmatched_path(out: Path) -> Path:
     return out.with_name(f"{out.stem}_unmatched.csv")
 
 
-def _check_call(
-    sources: list[TableSource], out: Path | None, spelling: Spelling, tolerance_days: float, wide: Sequence[str]
-) -> None:
+def _names(given: Names) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _read(source: TableSource, options: TidyOptions, conventions: Conventions) -> ClinicTable:
+    named = options.key_names["patient"]
+    table = read_clinic_table(source, keys=[*named, *PATIENT_NAMES], conventions=conventions)
+    patients = [*filter(None, map(table.find, named)), *usual_columns(table, "patient")]
+    return without_summary_rows(table, patients[0]) if patients else table
+
+
+def _scans(folder: Path, out: str | Path | None, joiner: Joiner) -> TidyTable:
+    features = read_features(folder).astype({"date": "datetime64[s]"})
+    rows, reasons = scan_rows.row_for_each_visit(features)
+    joiner.list_unmatched(scan_rows.SCANS, features.loc[reasons.index], reasons.to_numpy())
+    if rows.empty:
+        raise InputError(f"no scan in {folder} can be joined; most often, {reasons.mode()[0]}")
+    return TidyTable(scan_rows.SCANS, scan_rows.with_pictures(rows, folder, beside=Path(out) if out else None))
+
+
+def _check_call(sources: list[TableSource], tolerance_days: float, *, scales: list[str], wide: Sequence[str]) -> None:
     if not sources or not tolerance_days >= 0:
         raise InputError("give at least one table, and a tolerance of 0 days or more")
-    for given, known in ((spelling.scales.values(), get_args(Scale)), (wide, get_args(wide_tables.Wide))):
+    for given, known in ((scales, (*SCALES, "none")), (wide, get_args(wide_tables.Wide))):
         if unknown := set(given) - set(known):
             raise InputError(f'"{min(unknown)}" is not one of {", ".join(known)}')
-    if out:
-        check_table_path(out, inputs=[source for source in sources if not isinstance(source, pd.DataFrame)])
 
 
-def _check_names(tables: list[ClinicTable], spelling: Spelling) -> None:
-    for name in filter(None, [*vars(spelling.names).values(), *spelling.scales]):
+def _check_out(out: Path, *, inputs: list[object]) -> None:
+    """A table is known to be an earlier cohort by the list of unmatched rows beside it."""
+    listing = unmatched_path(out)
+
+    def is_cohort(path: Path) -> bool:
+        return listing.is_file() and has_columns("patient")(path)
+
+    check_output_file(out, "cohort", is_own=is_cohort, inputs=inputs)
+    check_output_file(listing, "cohort", is_own=has_columns("table", "line", "reason"), inputs=inputs)
+
+
+def _check_names(tables: list[ClinicTable], options: TidyOptions, conventions: Conventions) -> None:
+    """Every column that an option names must be in some table."""
+    names = [name for given in options.key_names.values() for name in given]
+    for name in [*names, *options.not_keys, *conventions.units, *conventions.missing_values.keys() - {EVERY_COLUMN}]:
         if not any(table.find(name) for table in tables):
             tables[0].require(name)

@@ -3,49 +3,56 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.cohort.conventions import EVERY_COLUMN, Conventions
+from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import FORMULA_START
+from oct_pipeline.tables.categories import spellings
 from oct_pipeline.tables.csv_and_workbooks import cell_text
-from oct_pipeline.tables.dates import DateError, DateOrder, parse_dates
 from oct_pipeline.tables.headers import plain
-from oct_pipeline.tables.numbers import EITHER, decimal_marks, parse_number
+from oct_pipeline.tables.numbers import THOUSANDS_OR_DECIMAL, decimal_marks, parse_number
+from oct_pipeline.tables.units import split_unit, unit_named, without_unit
 from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS
 
-_EXCEL_EPOCH = datetime.date(1899, 12, 30)
+Value = TypeVar("Value")
 # With more different numbers than this, a word among them is a slip rather than one more category.
 _MOST_NUMBERED_CATEGORIES = 5
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """What the user says about a table's spelling, where the table does not show it."""
-
-    date_order: DateOrder | None = None
-    decimal: Literal[".", ","] | None = None
-    missing_values: tuple[str, ...] = ()
+_FORMULA_GUARD = re.compile(f"^'(?={FORMULA_START})")
 
 
 @dataclass(frozen=True, eq=False)
 class ClinicTable:
-    """`cells` holds text, or numbers where the file had types; its index is the line in the file."""
+    """`cells` holds text, or numbers where the file had types; its index is the line in the file.
+
+    Tables made by `with_cells` share their notes, descriptions and headings with this one.
+    """
 
     name: str
     cells: pd.DataFrame
-    conventions: Conventions = Conventions()
+    conventions: Conventions = field(default_factory=Conventions)
     notes: list[str] = field(default_factory=list)
     typed: bool = False
     """The file had types, so its numbers are written with points whatever a spreadsheet showed."""
+    descriptions: dict[str, ColumnDescription] = field(default_factory=dict)
+    """Of the columns that have been read as values so far."""
+    key_descriptions: dict[str, ColumnDescription] = field(default_factory=dict)
+    """Of those read as ids, eyes or dates. A column of eyes can be a key and a predictor at once."""
+    trained: Sequence[ColumnDescription] = ()
+    """A saved study's descriptions, by which this table is read."""
+    headings: dict[str, str] = field(default_factory=dict)
+    """The user's own heading of each column that was renamed."""
+    left_out: dict[int, str] = field(default_factory=dict)
+    """The lines that are no rows, such as totals, and why."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -54,35 +61,69 @@ class ClinicTable:
     def columns(self) -> list[str]:
         return list(self.cells.columns)
 
+    @property
+    def all_descriptions(self) -> list[ColumnDescription]:
+        return [*self.key_descriptions.values(), *self.descriptions.values()]
+
     def with_cells(self, cells: pd.DataFrame) -> ClinicTable:
         """Other cells under this table's name, read with the decimal mark that the whole of it showed."""
         shown: Any = next(iter(self._marks)) if len(self._marks) == 1 else None
         return dataclasses.replace(self, cells=cells, conventions=dataclasses.replace(self.conventions, decimal=shown))
 
+    def with_missing(self, column: str, codes: Collection[str]) -> ClinicTable:
+        """The table with these `codes` as the column's own spellings of a missing value."""
+        if not codes:
+            return self
+        missing = {**self.conventions.missing_values, column: tuple(codes)}
+        table = dataclasses.replace(self, conventions=dataclasses.replace(self.conventions, missing_values=missing))
+        table.__dict__["_marks"] = self._marks
+        return table
+
     def find(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs from it just in case and punctuation."""
+        """The column of this name, or the only one that differs just in case, punctuation or a unit in brackets."""
         if name in self.cells.columns:
             return name
-        alike = self._by_plain_name.get(plain(name), [])
+        alike = self._by_plain_name.get(plain(without_unit(name)), [])
+        alike = [column for column in alike if plain(column) == plain(name)] or alike or self._spelt_alike(name)
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
         if column := self.find(name):
             return column
         near = difflib.get_close_matches(name, self.columns, 3, 0.5) or self.columns[:8]
-        raise InputError(f'{self.name} has no column "{name}"; it has, among others, {", ".join(near)}')
+        mend = f'. Name yours with --column "{name}=HEADING"' if self.conventions.command == "predict" else ""
+        raise InputError(f'{self.name} has no column "{name}"; it has, among others, {", ".join(near)}{mend}')
+
+    def heading(self, column: str) -> str:
+        return self.headings.get(column, column)
+
+    def stated_unit(self, column: str) -> str | None:
+        unit = self._stated(self.conventions.units, column)
+        return (unit_named(unit) or unit.lower()) if unit else None
+
+    def stated_missing(self, column: str) -> tuple[str, ...] | None:
+        """The codes that the user gave for this column alone; None if they did not name it."""
+        return self._stated(self.conventions.missing_values, column)
+
+    def trained_description(self, column: str, *, as_key: bool = False) -> ColumnDescription | None:
+        return self._trained_by_column.get((column, as_key))
 
     def error(self, column: str, text: str, cause: str) -> InputError:
         line = self.cells.index[np.flatnonzero(self.texts(column) == text)[0]]
-        return InputError(f"{self.name}, line {line}, column {column}: {cause}")
+        return InputError(f"{self.name}, line {line}, column {self.heading(column)}: {cause}")
 
     def texts(self, column: str) -> np.ndarray:
         """The cells as they were typed, and None where they are missing."""
         codes, distinct = pd.factorize(self.cells[column])
-        texts = [re.sub(f"^'(?={FORMULA_START})", "", cell_text(value)) for value in distinct.tolist()]
+        texts = [_FORMULA_GUARD.sub("", cell_text(value)) for value in distinct.tolist()]
+        words, numbers = self._missing(column)
         # In a column of + and -, the dash is an answer.
-        missing = (MISSING - {"-"} if "+" in texts else MISSING) | set(map(str.lower, self.conventions.missing_values))
-        return np.array([None if text.lower() in missing else text for text in texts] + [None], object)[codes]
+        words |= MISSING - {"-"} if "+" in texts else MISSING
+
+        def is_missing(text: str) -> bool:
+            return text.lower() in words or (bool(numbers) and parse_number(text, {"."}) in numbers)
+
+        return np.array([None if is_missing(text) else text for text in texts] + [None], object)[codes]
 
     def distinct(self, column: str) -> list[str]:
         return list(pd.factorize(self.texts(column))[1])
@@ -98,75 +139,93 @@ class ClinicTable:
                 raise self.error(column, text, str(error)) from error
         return np.array([*values, missing], object if missing is None else None)[codes]
 
-    def labels(self, column: str) -> np.ndarray:
-        """Categories: cells that differ only in case take their commonest spelling."""
-        counts = pd.Series(self.texts(column)).value_counts().sort_index().sort_values(kind="stable")
-        spelling = {text.casefold(): text for text in counts.index}
-        return self.mapped(column, lambda text: spelling[text.casefold()], None)
+    def labels(self, column: str, like: Sequence[str] = ()) -> np.ndarray:
+        """Categories, each in one spelling: that of the known levels `like`, or else the commonest."""
+        spelt = spellings(pd.Series(self.texts(column)).value_counts().to_dict(), like)
+        return self.mapped(column, spelt.__getitem__, None)
+
+    def levels(self, column: str) -> list[str]:
+        return sorted(set(self.labels(column)) - {None}, key=str.casefold)
+
+    def unit_in_cells(self, column: str) -> str | None:
+        """The unit that follows the numbers, as in `250 µm`, if there is just one."""
+        if self.plain_numbers(column) is not None:
+            return None
+        units = {split_unit(text)[1] for text in self.distinct(column)} - {None}
+        return units.pop() if len(units) == 1 else None
 
     def number_reader(self, column: str) -> Callable[[str], float | None]:
         """Reads this column's numbers, and gives None for any other text."""
-        marks = decimal_marks(self.distinct(column)) or self._marks
+        bare = self._without_unit(column)
+        marks = decimal_marks(map(bare, self.distinct(column))) or self._marks
 
         def read(text: str) -> float | None:
             if text.lower() in MISSING_NUMBERS:
                 return np.nan
-            return parse_number(text, {"."} if self.typed and "." in text else marks)
+            try:
+                return parse_number(bare(text), {"."} if self.typed and "." in text else marks)
+            except InputError as error:
+                raise InputError(f"{error}, as in {self.conventions.option('decimal', value=',')}") from error
 
         return read
 
     def numbers(self, column: str) -> np.ndarray:
-        if (quick := self._plain_numbers(column)) is not None:
+        if (quick := self.plain_numbers(column)) is not None:
             return quick
         read = self.number_reader(column)
 
         def number(text: str) -> float:
             if (value := read(text)) is None:
-                raise InputError(f'"{text}" is not a number; correct it, or declare it a missing value')
+                option = self.conventions.option("missing", column, text)
+                raise InputError(f'"{text}" is not a number; correct it, or declare it missing with {option}')
             return value
 
         return self.mapped(column, number).astype(float)
 
+    def plain_numbers(self, column: str) -> np.ndarray | None:
+        """The usual case, at the speed of a library: every cell is empty or a number with a decimal point."""
+        if column not in self._converted:
+            self._converted[column] = self._convert(column)
+        values = self._converted[column]
+        return None if values is None else np.where(np.isin(values, list(self._missing(column)[1])), np.nan, values)
+
     def is_numeric(self, column: str) -> bool:
         """Whether the column is meant to hold numbers, though some of its cells may not be."""
-        if self._plain_numbers(column) is not None:
+        if self.plain_numbers(column) is not None:
             return True
-        counts = pd.Series(self.texts(column)).value_counts()
+        counts, bare = pd.Series(self.texts(column)).value_counts(), self._without_unit(column)
         counts = counts[[text.lower() not in MISSING_NUMBERS for text in counts.index]]
-        is_number = np.array([parse_number(text, {"."}) is not None for text in counts.index], bool)
-        many = is_number.sum() > max(_MOST_NUMBERED_CATEGORIES, (~is_number).sum())
-        return bool(is_number.any() and (many or counts[~is_number].sum() < 0.05 * counts.sum()))
+        is_number = np.array([parse_number(bare(text), {"."}) is not None for text in counts.index], bool)
+        has_many_numbers = is_number.sum() > max(_MOST_NUMBERED_CATEGORIES, (~is_number).sum())
+        return bool(is_number.any() and (has_many_numbers or counts[~is_number].sum() < 0.05 * counts.sum()))
 
     def is_answer(self, column: str) -> bool:
         """Whether the column holds only yes and no, however spelt. F alone is a sex."""
+        if (numbers := self.plain_numbers(column)) is not None:
+            return bool((np.isin(numbers, (0, 1)) | np.isnan(numbers)).all())
         words = {text.lower() for text in self.distinct(column)}
         return words <= ANSWERS.keys() and words != {"f"}
 
-    def answers(self, column: str) -> np.ndarray:
-        """1 for yes and 0 for no."""
+    def _without_unit(self, column: str) -> Callable[[str], str]:
+        return (lambda text: split_unit(text)[0]) if self.unit_in_cells(column) else str
 
-        def answer(text: str) -> float:
-            if text.lower() not in ANSWERS:
-                raise InputError(f'"{text}" is neither yes nor no')
-            return ANSWERS[text.lower()]
+    def _stated(self, by_name: Mapping[str, Value], column: str) -> Value | None:
+        if column in by_name:
+            return by_name[column]
+        heading = plain(self.heading(column))
+        return next(
+            (said for name, said in by_name.items() if self.find(name) == column or plain(name) == heading), None
+        )
 
-        return self.mapped(column, answer)
+    def _missing(self, column: str) -> tuple[set[str], set[float]]:
+        """The user's own spellings of a missing value, and those of them that are numbers."""
+        codes = [*self.conventions.missing_values.get(EVERY_COLUMN, ()), *(self.stated_missing(column) or ())]
+        numbers = (parse_number(code, {"."}) for code in codes)
+        return set(map(str.lower, codes)), {number for number in numbers if number is not None}
 
-    def dates(self, column: str) -> np.ndarray:
-        """As datetime64[D]. Five digits are a spreadsheet's count of days."""
-        texts = self.distinct(column)
-        dates = {text: _EXCEL_EPOCH + datetime.timedelta(int(text[:5])) for text in texts if _is_serial(text)}
-        try:
-            dates |= parse_dates([text for text in texts if text not in dates], self.conventions.date_order)
-        except DateError as error:
-            mend = ", or give the date order (dmy or mdy)" if "more than one way" in str(error) else ""
-            raise self.error(column, error.text, f"{error}{mend}") from error
-        return self.mapped(column, lambda text: np.datetime64(dates[text]), np.datetime64("NaT", "D"))
-
-    def _plain_numbers(self, column: str) -> np.ndarray | None:
-        """The usual case, at the speed of a library: every cell is empty or a number with a decimal point."""
+    def _convert(self, column: str) -> np.ndarray | None:
         cells = self.cells[column]
-        if self.conventions.missing_values or cells.dtype.kind in "bmM":
+        if cells.dtype.kind in "bmM":
             return None
         if cells.dtype.kind not in "iuf":
             if self._marks == {","}:
@@ -175,8 +234,15 @@ class ClinicTable:
                 cells = cells.mask(cells == "").astype("float64[pyarrow]")
             except (ValueError, TypeError, NotImplementedError):
                 return None
-        values = cells.to_numpy(float, na_value=np.nan, copy=True)
+        values = cells.to_numpy(float, na_value=np.nan)
         return None if np.isinf(values).any() else values
+
+    def _spelt_alike(self, name: str) -> list[str]:
+        return [column for column in self._with_units if plain(column) == plain(name)]
+
+    @cached_property
+    def _converted(self) -> dict[str, np.ndarray | None]:
+        return {}
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -187,17 +253,22 @@ class ClinicTable:
         for _, cells in self.cells.items():
             if isinstance(cells.dtype, pd.StringDtype):
                 for mark in ({","} if self.typed else {".", ","}) - marks:
-                    shown = cells[cells.str.fullmatch(rf"[-+]?\d*\{mark}\d+", na=False)]
-                    marks |= {mark} if not shown.str.fullmatch(EITHER).all() else set()
+                    numbers = cells[cells.str.fullmatch(rf"[-+]?\d*\{mark}\d+", na=False)]
+                    if not numbers.str.fullmatch(THOUSANDS_OR_DECIMAL).all():
+                        marks.add(mark)
         return marks
+
+    @cached_property
+    def _with_units(self) -> list[str]:
+        return [column for column in self.columns if without_unit(column) != column]
 
     @cached_property
     def _by_plain_name(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for column in self.columns:
-            groups.setdefault(plain(column), []).append(column)
+            groups.setdefault(plain(without_unit(column)), []).append(column)
         return groups
 
-
-def _is_serial(text: str) -> bool:
-    return bool(re.fullmatch(r"[2-6]\d{4}(\.\d+)?", text))
+    @cached_property
+    def _trained_by_column(self) -> dict[tuple[str | None, bool], ColumnDescription]:
+        return {(self.find(each.name), each.type in ("id", "eye", "date")): each for each in self.trained}

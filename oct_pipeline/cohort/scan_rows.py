@@ -1,29 +1,43 @@
 """The feature table as a cohort's rows: one for each eye and visit."""
 
+import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.columns import FEATURES, POINTS
-from oct_pipeline.errors import InputError
+from oct_pipeline.columns import POINTS
+from oct_pipeline.results.feature_table import feature_names
+from oct_pipeline.tables.ids import patient_key
 
 AXES = {"horizontal": ("nasal", "temporal"), "vertical": ("superior", "inferior")}
 _VISIT = ["patient", "eye", "date"]
-_KEPT = ["scan_id", "source", "qc", "qc_reasons", "segmenter", "reflectivity", "review", "corrected"]
+SCANS = "scans"
+"""The feature table's name in messages and in the list of unmatched rows."""
+METHOD_COLUMNS = ("segmenter", "reflectivity", "settings", "method")
+"""Together they hold everything that moves a feature, other than the eye."""
+PICTURE_COLUMN = "bscan_picture"
+_KEPT = ["scan_id", "source", "qc", "qc_reasons", *METHOD_COLUMNS, "review", "corrected"]
 
 
-def read_features(folder: Path) -> pd.DataFrame:
-    path = folder if folder.suffix == ".parquet" else folder / "features.parquet"
-    try:
-        features = pd.read_parquet(path).astype({"date": "datetime64[s]"}).copy()
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{folder} is not a results folder of `run`: {path.name} cannot be read") from error
-    # A table that was never reviewed may lack these.
-    return features.assign(review=features.get("review", ""), corrected=features.get("corrected", False))
+def is_bookkeeping(column: str, *, has_scans: bool) -> bool:
+    """Whether a column is about the row rather than the eye. Without scans, `method` is the clinic's own."""
+    if column in ("settings", "method"):
+        return has_scans
+    named = column in (*_KEPT, "date", PICTURE_COLUMN, "simulated", "missing_reasons")
+    return named or bool(re.fullmatch(r".*_days_apart|column_\d+", column))
 
 
-def visits(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+def with_pictures(rows: pd.DataFrame, folder: Path, *, beside: Path | None) -> pd.DataFrame:
+    """The rows with the path of each scan's central B-scan, relative to the file `beside` where that is possible."""
+    pages = (folder if folder.is_dir() else folder.parent).absolute() / "pages"
+    if beside and pages.anchor == beside.absolute().anchor:
+        pages = Path(os.path.relpath(pages, beside.absolute().parent))
+    return pd.concat([rows, (f"{pages.as_posix()}/" + rows["scan_id"] + ".jpg").rename(PICTURE_COLUMN)], axis=1)
+
+
+def row_for_each_visit(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
     """A row for each eye and visit, and for each scan that adds nothing to one, why.
 
     The row is the best volume's. The best horizontal and vertical line scans supply the choroid points on their axes.
@@ -32,22 +46,25 @@ def visits(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
     reasons[features["eye"] == "unknown"] = "the scan's eye is unknown"
     reasons[features["patient"] == ""] = "the scan has no patient id; give `run` a manifest"
     reasons[features["qc"] == "fail"] = "the scan failed QC (" + features["qc_reasons"] + ")"
-    usable = features[reasons == ""]
+    usable = features[reasons == ""].copy()
+    spelling = usable["patient"].groupby(usable["patient"].map(patient_key)).transform("first")
+    usable = usable.assign(patient=spelling)
     is_line = usable["pattern"] == "line"
     ranked = usable.assign(
         kind=usable["direction"].where(is_line, "area"),
         # Scans without a date cannot be shown to be of one visit, except as a pair of lines.
-        apart=np.where(usable["date"].isna() & ~is_line, usable.index, -1),
+        own_visit=np.where(usable["date"].isna() & ~is_line, usable.index, -1),
         radial=usable["pattern"] == "radial",
-        doubted=(usable["qc"] != "pass").astype(int) + (usable["review"] != "accepted"),
-        doubt=-usable["segmentation_confidence"],
-    ).sort_values(["kind", "doubted", "radial", "doubt", "scan_id"])
-    visit = ranked.groupby([*_VISIT, "apart"], dropna=False).ngroup()
+        review_rank=(usable["qc"] != "pass").astype(int) + (usable["review"] != "accepted"),
+        uncertainty=-usable["segmentation_confidence"],
+    ).sort_values(["kind", "review_rank", "radial", "uncertainty", "scan_id"])
+    visit = ranked.groupby([*_VISIT, "own_visit"], dropna=False).ngroup()
     spare = pd.concat([visit, ranked["kind"]], axis=1).duplicated()
     reasons[spare.index[spare]] = "a better scan of the same eye, day and pattern was used"
     used = ranked[~spare].set_index(visit[~spare])
 
-    rows = used[~used.index.duplicated()].sort_index()[[*_VISIT, *_KEPT, *FEATURES]].copy()
+    rows = used[~used.index.duplicated()].sort_index()
+    rows = rows[[*_VISIT, *_KEPT, *feature_names(features)]].copy()
     subfoveal = {}
     for axis, sides in AXES.items():
         line = used[used["kind"] == axis].reindex(rows.index)

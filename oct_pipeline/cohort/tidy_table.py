@@ -1,7 +1,9 @@
 """A clinic's table as a tidy one: standard keys, then every other column as numbers, dates or text."""
 
+import dataclasses
+import datetime
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,107 +11,167 @@ import pandas as pd
 
 from oct_pipeline.cohort import acuity
 from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.column_values import read_values
+from oct_pipeline.cohort.date_columns import holds_dates, is_birth_date, read_dates
+from oct_pipeline.cohort.describe import describe, is_acuity
+from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.cohort.injections import read_injections
-from oct_pipeline.cohort.key_columns import KeyNames, find_key, read_eyes, read_patients
+from oct_pipeline.cohort.key_columns import holds_eyes, read_eyes, read_patients, usual_columns
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
+from oct_pipeline.tables.units import heading_unit
 
 KEYS = ("patient", "eye", "date", "day")
 # Injections are weeks apart, so a usual step under this is not in days.
 _LEAST_STEP_DAYS = 14
+_MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """What the user says about the clinic's tables."""
+class TidyOptions:
+    """What the user says about the key columns of the clinic's tables."""
 
-    names: KeyNames = field(default_factory=KeyNames)
-    scales: Mapping[str, acuity.Scale] = field(default_factory=dict)
-    right_eye: str | None = None
+    key_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By role. A table without any of these columns is searched for the usual names."""
+    not_keys: Sequence[str] = ()
     fill_down: bool = False
+    count_injections: bool = True
+    injection_words: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
-class Tidy:
+class TidyTable:
     """`rows` has `patient`, any of `eye`, `date` and `day`, then the rest; its index is the line in the file."""
 
     name: str
     rows: pd.DataFrame
     injected: np.ndarray | None = None
     """For a visit log: 1 or 0 for each row, and NaN where it is not recorded."""
+    possible_keys: Mapping[str, str] = field(default_factory=dict)
+    """For `eye` or `date`, if the table has no such key: a column that holds eyes or dates all the same."""
 
     @property
-    def clock(self) -> str | None:
+    def time_key(self) -> str | None:
         return next((key for key in ("date", "day") if key in self.rows), None)
 
 
-def tidy(table: ClinicTable, spelling: Spelling, *, count_injections: bool) -> Tidy:
-    found = {role: find_key(table, role, spelling.names) for role in KEYS}
-    log = find_key(table, "injection", spelling.names) if count_injections else None
+def tidy(table: ClinicTable, options: TidyOptions) -> TidyTable:
+    found = {role: _find_key(table, role, options) for role in KEYS}
+    injection = _find_key(table, "injection", options) if options.count_injections else None
     if not found["patient"]:
         raise InputError(f"{table.name}: no column is clearly the patient's id; name it with --patient")
-    if found["date"] or (found["day"] and not table.is_numeric(found["day"])):
-        found["day"] = None
-    rows = {"patient": read_patients(table, found["patient"], fill_down=spelling.fill_down)}
+    rows = {"patient": read_patients(table, found["patient"], fill_down=options.fill_down)}
     if found["eye"]:
-        rows["eye"] = read_eyes(table, found["eye"], right_code=spelling.right_eye)
+        rows["eye"] = read_eyes(table, found["eye"])
     if found["date"]:
-        rows["date"] = table.dates(found["date"])
-    if found["day"]:
-        rows["day"] = table.numbers(found["day"])
-        if "day" not in plain(found["day"]) and not spelling.names.day and not _steps_like_days(rows):
-            if log:
-                raise InputError(f"{table.name}: {found['day']} does not look like days; if it is, name it with --day")
-            found["day"] = None
-            del rows["day"]
-    scales = {table.find(name): scale for name, scale in spelling.scales.items()}
-    for column in table.columns:
-        if column not in found.values():
-            name = f"{column}_other" if column in KEYS else column
-            rows |= {name + ending: values for ending, values in _values(table, column, scales.get(column)).items()}
+        rows["date"] = read_dates(table, found["date"], "date")
+    if found["day"] and not found["date"] and _is_days(table, found["day"], rows, options, is_log=bool(injection)):
+        rows["day"] = read_values(table, describe(table, found["day"], "time", "number"))
+    else:
+        found["day"] = None
+
+    others = [column for column in table.columns if column not in found.values()]
+    last_visit = pd.Series(rows["date"]).max() if "date" in rows else pd.NaT
+    for column in others:
+        name = f"{column}_other" if column in KEYS else column
+        made = _values(table, column, None if pd.isna(last_visit) else last_visit.date())
+        rows |= {name + ending: values for ending, values in made.items()}
 
     injected = None
-    if log and (found["date"] or found["day"]):
-        injected = read_injections(table, log)
-    elif count_injections and plain(found["date"] or "").startswith("inj"):
+    if injection and (found["date"] or found["day"]):
+        injected = read_injections(table, injection, options.injection_words)
+    elif options.count_injections and re.search("^inj|injection", plain(found["date"] or "")):
         injected = np.ones(len(table))
-    frame = pd.DataFrame(rows, index=table.cells.index)
-    if "eye" in frame:
-        # A row about both eyes is a row about each.
-        places = np.repeat(np.arange(len(frame)), 1 + (frame["eye"] == "OU"))
-        frame, injected = frame.iloc[places].copy(), None if injected is None else injected[places]
-        frame.loc[frame["eye"] == "OU", "eye"] = np.resize(["OD", "OS"], (frame["eye"] == "OU").sum())
-    return Tidy(table.name, frame, injected)
+        table.notes.append(f"Each row of {table.name} was counted as an injection.")
+    frame, injected = _row_for_each_eye(pd.DataFrame(rows, index=table.cells.index), injected)
+    free = [column for column in others if column not in map(table.find, options.not_keys)]
+    return TidyTable(table.name, frame, injected, _possible_keys(table, free, found))
 
 
-def _steps_like_days(rows: Mapping[str, np.ndarray]) -> bool:
-    visits = pd.DataFrame(rows).drop_duplicates().sort_values("day")
-    return visits.groupby([key for key in rows if key != "day"])["day"].diff().median() >= _LEAST_STEP_DAYS
+def _find_key(table: ClinicTable, role: str, options: TidyOptions) -> str | None:
+    if named := list(filter(None, map(table.find, options.key_names.get(role, ())))):
+        return named[0]
+    found = usual_columns(table, role, passed_over=list(map(table.find, options.not_keys)))
+    if len(found) > 1:
+        raise InputError(f"{table.name}: {' or '.join(found)} may be the {role}; choose with --{role}")
+    return found[0] if found else None
 
 
-def _values(table: ClinicTable, column: str, scale: acuity.Scale | None) -> dict[str, np.ndarray]:
+def _possible_keys(table: ClinicTable, columns: list[str], found: Mapping[str, str | None]) -> dict[str, str]:
+    possible = {}
+    for column in reversed(columns):
+        if not found["eye"] and holds_eyes(table, column):
+            possible["eye"] = column
+        if not found["date"] and not found["day"] and not is_birth_date(column) and holds_dates(table, column):
+            possible["date"] = column
+    return possible
+
+
+def _is_days(
+    table: ClinicTable, column: str, keys: Mapping[str, np.ndarray], options: TidyOptions, *, is_log: bool
+) -> bool:
+    """Whether the column counts days: by the user's word, by its heading, or by visits that are weeks apart."""
+    if not table.is_numeric(column):
+        return False
+    if column in map(table.find, options.key_names.get("day", ())):
+        if (unit := heading_unit(column)) not in (None, "days"):
+            raise InputError(f"{table.name}: {column} is in {unit}, but --day needs days; convert the column")
+        return True
+    if "day" in plain(column):
+        return True
+    visits = pd.DataFrame({**keys, "day": table.numbers(column)}).drop_duplicates().sort_values("day")
+    if visits.groupby(list(keys))["day"].diff().median() >= _LEAST_STEP_DAYS:
+        return True
+    if is_log:
+        raise InputError(f"{table.name}: {column} does not look like days; if it is, name it with --day")
+    return False
+
+
+def _row_for_each_eye(rows: pd.DataFrame, injected: np.ndarray | None) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """A row about both eyes becomes a row about each."""
+    if "eye" not in rows:
+        return rows, injected
+    places = np.repeat(np.arange(len(rows)), 1 + (rows["eye"] == "OU"))
+    rows = rows.iloc[places].copy()
+    is_both = rows["eye"] == "OU"
+    rows.loc[is_both, "eye"] = np.resize(["OD", "OS"], is_both.sum())
+    return rows, None if injected is None else injected[places]
+
+
+def _values(table: ClinicTable, column: str, last_visit: datetime.date | None) -> dict[str, np.ndarray]:
     """The column's values, and any made from them, by what to add to its name."""
-    is_acuity = acuity.is_named_as_acuity(column) and table.is_numeric(column) and not table.is_answer(column)
-    # No scale goes this low, so such a column is a change or a score.
-    is_acuity = is_acuity and not any(re.match(r"-[1-9]", text) for text in table.distinct(column))
-    if scale or is_acuity or acuity.has_notation(table, column):
-        scale = scale or acuity.find_scale(table, column)
-        letters = acuity.read_letters(table, column, scale)
-        if scale == "letters":
-            return {"": letters}
-        as_typed = table.texts(column) if acuity.has_notation(table, column) else _plain_values(table, column)
-        return {"": as_typed} | ({} if table.find(f"{column}_letters") else {"_letters": letters})
-    return {"": _plain_values(table, column)}
-
-
-def _plain_values(table: ClinicTable, column: str) -> np.ndarray:
+    if table.stated_unit(column) in acuity.SCALES or (not table.stated_unit(column) and is_acuity(table, column)):
+        return _acuities(table, describe(table, column))
     cells = table.cells[column]
     is_code = cells.dtype.kind == "O" and cells.str.fullmatch(r"0\d+|\d{16,}", na=False).any()
     try:
-        if not is_code and table.is_numeric(column):
-            return table.numbers(column)
-        if not is_code and (cells.dtype.kind == "M" or re.search("date|dob|birth", column.lower())):
-            return table.dates(column)
+        if holds_dates(table, column):
+            return {"": read_dates(table, column, latest=last_visit if is_birth_date(column) else None)}
+        if not is_code:
+            description = describe(table, column)
+            if description.type == "number" or (description.type == "yes/no" and table.is_numeric(column)):
+                return {"": _numbers(table, description)}
     except InputError as error:
         table.notes.append(f"{error}. The column was kept as text.")
-    return table.texts(column)
+    if column not in table.descriptions or len(table.descriptions[column].levels) > _MOST_LEVELS:
+        table.descriptions[column] = ColumnDescription(column, "text")
+    return {"": table.texts(column)}
+
+
+def _numbers(table: ClinicTable, description: ColumnDescription) -> np.ndarray:
+    """Codes stay as they are, since the heading that explains them stays too."""
+    return read_values(table, dataclasses.replace(description, type="number"))
+
+
+def _acuities(table: ClinicTable, description: ColumnDescription) -> dict[str, np.ndarray]:
+    """Letters as numbers. An acuity on another scale stays as it was typed, and gains a copy in letters."""
+    column = description.name
+    letters = read_values(table, dataclasses.replace(description, unit="letters"))
+    if description.written_in == "letters":
+        return {"": letters}
+    known = table.with_missing(column, description.missing_codes)
+    as_typed = known.texts(column) if acuity.has_notation(table, column) else known.numbers(column)
+    if table.find(column + acuity.LETTERS_ENDING):
+        return {"": as_typed}
+    table.descriptions[column] = dataclasses.replace(description, remark=f"copied as {column}{acuity.LETTERS_ENDING}")
+    return {"": as_typed, acuity.LETTERS_ENDING: letters}

@@ -1,37 +1,55 @@
 """From wide tables, with a column for each visit or eye, to long ones."""
 
 import re
+from collections.abc import Collection
 from typing import Any, Literal
 
 import pandas as pd
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.description import listed
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
+from oct_pipeline.tables.units import DAYS_A_YEAR, without_unit
 from oct_pipeline.tables.words import EYES
 
 Wide = Literal["eyes", "visits"]
 _Families = dict[str, dict[Any, str]]
 """For each measurement, its column at each visit or eye."""
 
-_WEEKS = {"d": 1 / 7, "w": 1.0, "m": 365.25 / 7 / 12, "y": 365.25 / 7}
-_UNIT = "days?|weeks?|wks?|months?|mos?|years?|yrs?|[dwmy]"
+_WEEKS = {"d": 1 / 7, "w": 1.0, "m": DAYS_A_YEAR / 7 / 12, "y": DAYS_A_YEAR / 7}
+_UNIT = "days?|weeks?|wks?|months?|mos?|mths?|years?|yrs?|[dwmy]"
 _GAP = r"[\W_]"
-_VISIT = re.compile(
-    rf"(?P<stem>.+?)(?:{_GAP}+(?P<start>baseline|bl)|{_GAP}+(?P<before>{_UNIT}){_GAP}*(?P<count>\d+)"
-    rf"|{_GAP}*(?P<amount>\d+){_GAP}*(?P<after>{_UNIT})|(?:{_GAP}+(?:visit|v))?{_GAP}*(?P<number>\d+))\)?",
-    re.IGNORECASE,
+_COUNT = r"\d+(?:\.\d+)?"
+_TIME = rf"(?P<start>baseline|bl)|(?P<unit_before>{_UNIT}){_GAP}*(?P<count>{_COUNT})"
+_AMOUNT = rf"(?P<amount>{_COUNT}){_GAP}*(?P<unit_after>{_UNIT})"
+_VISIT_PATTERNS = (
+    rf"(?P<stem>.+?)(?:{_GAP}+(?:{_TIME})|(?:{_GAP}+at)?{_GAP}*{_AMOUNT})\)?",
+    rf"(?:{_TIME}|{_AMOUNT}){_GAP}+(?P<stem>.+)",
+    rf"(?P<stem>.+?)(?:{_GAP}+(?:visit|v))?{_GAP}*(?P<number>\d+)\)?",
 )
 _SIDE = rf"od|os|re|le|r|l|right(?:{_GAP}eye)?|left(?:{_GAP}eye)?"
-_EYE_PATTERNS = (rf"(?P<stem>.+?){_GAP}+(?P<side>{_SIDE})\)?", rf"(?P<side>{_SIDE}){_GAP}+(?P<stem>.+)")
+_EYE_PATTERNS = (
+    rf"(?P<stem>.+?){_GAP}+(?P<side>{_SIDE})\)?",
+    rf"(?P<side>{_SIDE}){_GAP}+(?P<stem>.+)",
+    rf"(?P<stem>.+?){_GAP}+(?P<side>{_SIDE})(?P<rest>{_GAP}+.+)",
+)
+
+
+def made_long(table: ClinicTable, wide: Collection[str], *, time: str | None = None) -> ClinicTable:
+    """The table with a row for each of what is `wide`. `time` names the new column of visits."""
+    if "eyes" in wide:
+        table = by_eye(table)
+    return by_visit(table, time) if "visits" in wide else table
 
 
 def by_eye(table: ClinicTable) -> ClinicTable:
     """A row for each eye, from columns such as `va_od` and `va_os`."""
     families: _Families = {}
     for column in table.columns:
-        if match := next(filter(None, (re.fullmatch(form, column, re.IGNORECASE) for form in _EYE_PATTERNS)), None):
-            families.setdefault(match["stem"], {})[EYES[plain(match["side"]).removesuffix("eye")]] = column
+        if parts := _parts(column, _EYE_PATTERNS, families):
+            eye = EYES[plain(parts["side"]).removesuffix("eye")]
+            _add(table, families, parts["stem"], eye, column)
     pairs = {stem: columns for stem, columns in families.items() if len(columns) == 2}
     return _stacked(table, pairs, "eye", example="va_od and va_os")
 
@@ -43,47 +61,74 @@ def by_visit(table: ClinicTable, name: str | None = None) -> ClinicTable:
     """
     numbered, timed = _visit_families(table)
     if timed:
+        table.notes.append(f"The headings' times were turned into weeks, in the column {name or 'weeks'}.")
+        table.headings[name or "weeks"] = "weeks"
         return _stacked(table, timed, name or "weeks", example="")
     # K1 and K2 are not visits when the acuities go up to va5.
-    longest = max(numbered.values(), key=len, default={}).keys()
-    numbered = {stem: columns for stem, columns in numbered.items() if len(columns) >= min(len(longest), 3)}
+    most_visits = max(map(len, numbered.values()), default=0)
+    numbered = {stem: columns for stem, columns in numbered.items() if len(columns) >= min(most_visits, 3)}
     return _stacked(table, numbered, name or "visit", example="va1 and va2, or va_m3 and va_m6")
 
 
 def is_wide(table: ClinicTable, stem: str) -> bool:
     """Whether `stem` is measured in a column for each visit."""
-    return any(plain(stem) in map(plain, families) for families in _visit_families(table))
+    stems = [plain(without_unit(name)) for families in _visit_families(table) for name in families]
+    return plain(without_unit(stem)) in stems
+
+
+def _parts(column: str, patterns: tuple[str, ...], known: Collection[str]) -> dict[str, str] | None:
+    """The parts of a heading by the first pattern that fits. Its `stem` keeps any unit, in a `known` spelling."""
+    name = without_unit(column)
+    for pattern in patterns:
+        if match := re.fullmatch(pattern, name, re.IGNORECASE):
+            parts = {part: text for part, text in match.groupdict().items() if text}
+            stem = parts["stem"] + parts.get("rest", "") + column.removeprefix(name)
+            return parts | {"stem": next((other for other in known if plain(other) == plain(stem)), stem)}
+    return None
+
+
+def _add(table: ClinicTable, families: _Families, stem: str, level: object, column: str) -> None:
+    if (other := families.setdefault(stem, {}).setdefault(level, column)) != column:
+        raise InputError(f"{table.name}: {other} and {column} both seem to be {stem} at {level}; rename one")
 
 
 def _visit_families(table: ClinicTable) -> tuple[_Families, _Families]:
+    """Those with numbered visits, and those with weeks."""
     numbered: _Families = {}
     timed: _Families = {}
     for column in table.columns:
-        if not (match := _VISIT.fullmatch(column)) or match["stem"] == "column":
+        parts = _parts(column, _VISIT_PATTERNS, [*numbered, *timed])
+        if not parts or parts["stem"] == "column":
             continue
-        if unit := match["before"] or match["after"]:
-            weeks = int(match["count"] or match["amount"]) * _WEEKS[unit[0].lower()]
-            timed.setdefault(match["stem"], {})[round(weeks, 2)] = column
+        if unit := parts.get("unit_before") or parts.get("unit_after"):
+            weeks = float(parts.get("count") or parts["amount"]) * _WEEKS[unit[0].lower()]
+            _add(table, timed, parts["stem"], round(weeks, 2), column)
         else:
-            numbered.setdefault(match["stem"], {})[int(match["number"] or 0)] = column
+            _add(table, numbered, parts["stem"], int(parts.get("number", 0)), column)
     for stem in timed.keys() & numbered.keys():
-        timed[stem] |= {0: numbered[stem][0]} if 0 in numbered[stem] else {}
-    first, second = ({stem: found for stem, found in kind.items() if len(found) > 1} for kind in (numbered, timed))
-    return first, second
+        if 0 in numbered[stem]:
+            timed[stem][0] = numbered[stem][0]
+    return _with_several(numbered), _with_several(timed)
+
+
+def _with_several(families: _Families) -> _Families:
+    return {stem: columns for stem, columns in families.items() if len(columns) > 1}
 
 
 def _stacked(table: ClinicTable, families: _Families, name: str, *, example: str) -> ClinicTable:
     if not families:
         raise InputError(f"{table.name} has no columns like {example} to make rows of")
-    shared = table.cells.drop(columns=[column for columns in families.values() for column in columns.values()])
+    stacked = [column for columns in families.values() for column in columns.values()]
+    shared = table.cells.drop(columns=stacked).reset_index(drop=True)
     if taken := [column for column in shared if plain(column) in map(plain, (name, *families))]:
         raise InputError(f"{table.name} cannot be made long, because it has a column {taken[0]} already; rename that")
-    parts, shared = [], shared.reset_index(drop=True)
+    parts = []
     for level in sorted({level for columns in families.values() for level in columns}):
         own = {stem: table.texts(columns[level]) for stem, columns in families.items() if level in columns}
         part = pd.DataFrame(own, index=shared.index, dtype="string")
-        parts.append(pd.concat([shared.assign(**{name: level}), part], axis=1)[part.notna().any(axis=1).to_numpy()])
+        is_measured = part.notna().any(axis=1).to_numpy()
+        parts.append(pd.concat([shared.assign(**{name: level}), part], axis=1)[is_measured])
     cells = pd.concat(parts).sort_index(kind="stable")
     cells.index = table.cells.index[cells.index]
-    table.notes.append(f"The columns of {', '.join(families)} were stacked into a row for each {name}.")
+    table.notes.append(f"The columns of {listed(list(families))} were stacked into a row for each {name}.")
     return table.with_cells(cells.astype({name: "string"} if cells[name].dtype.kind == "O" else {}))

@@ -1,5 +1,6 @@
 """A study's settings, read from TOML. docs/studies.md and the page of each kind explain the keys."""
 
+import datetime
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,10 +9,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.cohort.acuity import Scale
-from oct_pipeline.cohort.clinic_table import Conventions
+from oct_pipeline.cohort.conventions import Conventions, missing_by_column
 from oct_pipeline.cohort.wide_tables import Wide
 from oct_pipeline.errors import InputError
 from oct_pipeline.presets import read_settings, validated
+from oct_pipeline.tables.dates import DateOrder
 
 Operation = Literal["mean", "sum", "product", "difference", "absolute_difference", "ratio"]
 ForecastModel = Literal["lasso", "pcr", "random_forest", "ngboost"]
@@ -43,11 +45,35 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class HeldOut(_Section):
+    """A test set: the rows with one of `values` in `column`, or the patients who were first seen last."""
+
+    column: str
+    values: tuple[str | int, ...] = ()
+    since: int | float | datetime.date | None = None
+    latest: float | None = Field(None, gt=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if [bool(self.values), self.since is not None, self.latest is not None].count(True) != 1:
+            raise ValueError("give one of values, since and latest")
+        return self
+
+    @property
+    def words(self) -> str:
+        if self.values:
+            return f"the rows whose {self.column} is {' or '.join(map(str, self.values))}"
+        if self.latest:
+            return f"the {self.latest:.0%} of patients with the latest first {self.column}"
+        return f"the patients whose first {self.column} is {self.since} or later"
+
+
 class StudyConfig(_Section):
     kind: str
     target: str
     patient: str
     predictors: tuple[str, ...] = Field(min_length=1)
+    eye: str | None = None
     preset: str | None = None
     title: str | None = None
     exclude: tuple[str, ...] = ()
@@ -55,10 +81,15 @@ class StudyConfig(_Section):
     derived: dict[str, dict[Operation, tuple[str, ...]]] = {}
     categorical: tuple[str, ...] = ()
     acuity: dict[str, Scale] = {}
+    units: dict[str, str] = {}
     wide: tuple[Wide, ...] = ()
-    missing_values: tuple[str, ...] = ()
+    missing_values: tuple[str | int | float, ...] | dict[str, tuple[str | int | float, ...]] = ()
+    date_order: DateOrder | None = None
+    right_eye: str | int | None = None
     decimal: Literal[".", ","] | None = None
     allow_mixed_features: bool = False
+    allow_near_copies: tuple[str, ...] = ()
+    test: HeldOut | None = None
     folds: int = Field(5, ge=2, le=100)
     seed: int = Field(0, ge=0, lt=2**31)
 
@@ -72,7 +103,9 @@ class StudyConfig(_Section):
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(decimal=self.decimal, missing_values=self.missing_values)
+        right_eye = None if self.right_eye is None else str(self.right_eye)
+        missing = missing_by_column(self.missing_values)
+        return Conventions(self.date_order, self.decimal, missing, self.units | self.acuity, right_eye, "study")
 
 
 class ForecastConfig(StudyConfig):
@@ -154,6 +187,8 @@ class ClassifyConfig(StudyConfig):
             raise ValueError("cuts must rise")
         if self.improved and self.cuts:
             raise ValueError("improved and cuts are two ways to make the classes; give one")
+        if self.test and self.test_share:
+            raise ValueError("test and test_share are two ways to make a test set; give one")
         if self.repeats > 1 and not self.test_share:
             raise ValueError("repeats are repeated splits, so they need a test_share")
         return self
@@ -172,7 +207,11 @@ def load_config(config: str | Path | Mapping[str, Any]) -> StudyConfig:
     settings = dict(config) if isinstance(config, Mapping) else read_settings(config, presets=presets)
     source = "the config" if isinstance(config, Mapping) else config
     if "preset" in settings:
-        settings = read_settings(str(settings["preset"]), presets=presets) | settings
+        preset = read_settings(str(settings["preset"]), presets=presets)
+        if "test" in settings and preset.pop("test_share", None):
+            # The user's test set takes the place of the preset's random splits.
+            preset.pop("repeats", None)
+        settings = preset | settings
     elif isinstance(config, str) and config in {path.stem for path in presets.glob("*.toml")}:
         settings["preset"] = config
     kind = settings["kind"] = str(settings.get("kind")).strip().lower()

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies import stored_names
 from oct_pipeline.studies.config import KINDS, StudyConfig
 from oct_pipeline.studies.data.encoding import Predictor
 from oct_pipeline.studies.data.training_range import TrainingRange
+from oct_pipeline.studies.data.training_summary import TrainingSummary
 
 MODEL_FILE = "model.skops"
 FORMAT_VERSION = 2
@@ -48,6 +50,10 @@ class SavedStudy:
     """By name. `predict` uses the first."""
     baseline: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     """What the baseline learnt from the training rows. Format 1 did not store it."""
+    columns: list[ColumnDescription] = dataclasses.field(default_factory=list)
+    """How each column was read, and so how those of a new table are."""
+    training: TrainingSummary | None = None
+    """Format 1 did not store it."""
 
 
 @cache
@@ -89,6 +95,8 @@ def saved_bytes(saved: SavedStudy) -> bytes:
         "method": saved.method,
         "simulated": saved.simulated,
         "baseline": saved.baseline,
+        "columns": list(map(dataclasses.asdict, saved.columns)),
+        "training": saved.training and dataclasses.asdict(saved.training),
     }
     return stored_names.with_stable_names(_skops().dumps({"about": json.dumps(about), "models": saved.models}))
 
@@ -107,10 +115,31 @@ def load_study(folder: str | Path) -> SavedStudy:
         raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
     return SavedStudy(
         KINDS[about["config"]["kind"]](**about["config"]),
-        [Predictor(**predictor) for predictor in about["predictors"]],
+        [Predictor(predictor["name"], predictor["levels"]) for predictor in about["predictors"]],
         TrainingRange(**about["familiar"]),
         about["method"],
         about["simulated"],
         content["models"],
         baseline=about.get("baseline", {}),
+        columns=[ColumnDescription(**each) for each in about.get("columns", ())] or _format_1_columns(about),
+        training=TrainingSummary(**about["training"]) if about.get("training") else None,
     )
+
+
+def _format_1_columns(about: dict[str, Any]) -> list[ColumnDescription]:
+    """Format 1 knew of each predictor its levels, its range, and any acuity scale that it turned into letters."""
+    columns, place = [], 0
+    for predictor in about["predictors"]:
+        name, levels, scale = predictor["name"], predictor["levels"], predictor.get("scale")
+        low, high = about["familiar"]["low"][place], about["familiar"]["high"][place]
+        place += len(Predictor(name, levels).columns)
+        if levels:
+            column = ColumnDescription(name, "category", levels=levels)
+        elif scale:
+            column = ColumnDescription(name, "acuity", unit="letters", written_in=scale, low=low, high=high)
+        else:
+            column = ColumnDescription(name, "yes/no" if (low, high) == (0, 1) else "number", low=low, high=high)
+        columns.append(
+            dataclasses.replace(column, role="predictor", heading=about["config"]["columns"].get(name, name))
+        )
+    return columns

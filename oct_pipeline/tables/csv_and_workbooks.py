@@ -30,12 +30,14 @@ def check_size(path: Path, limit_mb: int = MAX_TABLE_MB) -> None:
 
 
 def read_text(path: Path) -> str:
-    """A UTF-8 file's text, with or without a byte-order mark."""
+    """A file's text, whether saved as UTF-8, or by Excel as UTF-16 or Windows-1252."""
+    import ftfy
+
     check_size(path)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
+        raise InputError(f'{path} is damaged text; save it again as UTF-8 ("CSV UTF-8" in Excel)') from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -46,17 +48,18 @@ def read_grids(path: Path) -> dict[str, Grid]:
 
 
 def _text_table(path: Path) -> Grid:
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = io.StringIO(read_text(path), newline=None).readlines()
     head = list(itertools.islice(filter(str.strip, lines), 2 * HEAD_ROWS))
 
-    def evenness(mark: str) -> tuple[int, bool]:
+    def lines_split_alike(mark: str) -> tuple[int, bool]:
         """How many lines the mark splits alike. A comma loses a tie, since it may be a decimal mark."""
         widths = Counter(len(cells) for cells in csv.reader(head, delimiter=mark, skipinitialspace=True))
         alike = max((count for width, count in widths.items() if width > 1), default=0)
-        return alike, (mark != ",") == (alike > 0)
+        wins_a_tie = mark != "," if alike else mark == ","
+        return alike, wins_a_tie
 
     try:
-        reader = csv.reader([*lines, _END], delimiter=max(",;\t|", key=evenness), skipinitialspace=True)
+        reader = csv.reader([*lines, _END], delimiter=max(",;\t|", key=lines_split_alike), skipinitialspace=True)
         numbered = ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
         grid = {line: row for line, row in numbered if any(row)}
     except csv.Error as error:

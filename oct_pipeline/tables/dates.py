@@ -12,8 +12,7 @@ from oct_pipeline.errors import InputError
 DateOrder = Literal["dmy", "mdy", "ymd"]
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})\.?(?:[T ,]+\d{1,2}[:.]\d\d.*)?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)()(\d\d)(\d\d)")
-# A two-digit year is of the 1900s from here on.
-_CENTURY_PIVOT = 69
+_LATEST = datetime.date(2068, 12, 31)
 
 
 class DateError(InputError):
@@ -22,8 +21,18 @@ class DateError(InputError):
         self.text = text
 
 
-def parse_dates(texts: Iterable[str], order: DateOrder | None = None) -> dict[str, datetime.date]:
-    """Each text's date. Raises `DateError` for one that is no date, or that the others leave ambiguous."""
+class AmbiguousDateError(DateError):
+    def __init__(self, text: str) -> None:
+        super().__init__(text, "can be read in more than one way; write it as YYYY-MM-DD")
+
+
+def parse_dates(
+    texts: Iterable[str], order: DateOrder | None = None, *, latest: datetime.date = _LATEST
+) -> dict[str, datetime.date]:
+    """Each text's date. A year of two digits is the last such year that is not after `latest`.
+
+    Raises `DateError` for a text that is no date, or that the others leave ambiguous.
+    """
     readings = {text: _readings(text) for text in texts}
     orders = {order} if order else {"dmy", "mdy", "ymd"}
     for text, dates in readings.items():
@@ -31,8 +40,33 @@ def parse_dates(texts: Iterable[str], order: DateOrder | None = None) -> dict[st
             raise DateError(text, "is not a date in the order of the others" if dates else "is not a date")
     for text, dates in readings.items():
         if len({dates[order] for order in orders}) > 1:
-            raise DateError(text, "can be read in more than one way; write it as YYYY-MM-DD")
-    return {text: dates[min(orders)] for text, dates in readings.items()}
+            raise AmbiguousDateError(text)
+    return {text: _in_century(text, dates[min(orders)], latest) for text, dates in readings.items()}
+
+
+def order_shown(texts: Iterable[str]) -> DateOrder | None:
+    """The only order in which all of `texts` that are numeric dates can be read, if there is just one."""
+    orders: set[DateOrder] = {"dmy", "mdy", "ymd"}
+    for text in filter(_NUMERIC.fullmatch, texts):
+        orders.intersection_update(_readings(text) or orders)
+    return orders.pop() if len(orders) == 1 else None
+
+
+def is_date(text: str) -> bool:
+    """Whether `text` is a whole date in some order."""
+    try:
+        return bool(_readings(text))
+    except DateError:
+        return False
+
+
+def _in_century(text: str, date: datetime.date, latest: datetime.date) -> datetime.date:
+    if str(date.year) in text:
+        return date
+    year = 2000 + date.year % 100
+    if (year, date.month, date.day) > (latest.year, latest.month, latest.day):
+        year -= 100
+    return date.replace(year=year)
 
 
 def _readings(text: str) -> dict[str, datetime.date]:
@@ -48,7 +82,7 @@ def _readings(text: str) -> dict[str, datetime.date]:
         parts["ymd"] = (a, b, c)
     readings = {}
     for order, (year, month, day) in parts.items():
-        century = 0 if len(year) == 4 else 1900 if int(year) >= _CENTURY_PIVOT else 2000
+        century = 0 if len(year) == 4 else 2000
         try:
             if len(year) in (2, 4):
                 readings[order] = datetime.date(century + int(year), int(month), int(day))
@@ -69,5 +103,5 @@ def _with_month_name(text: str) -> datetime.date | None:
     except (ValueError, OverflowError):
         return None
     if len(dates) > 1:
-        raise DateError(text, "can be read in more than one way; write it as YYYY-MM-DD")
+        raise AmbiguousDateError(text)
     return dates.pop()

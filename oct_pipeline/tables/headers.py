@@ -39,7 +39,7 @@ def read_sheet(path: Path, *, keys: Collection[str]) -> Sheet:
     (name, line), *others = headers.items()
     if others:
         raise InputError(f'{path} has tables on the sheets {", ".join(headers)}; choose one, as in "{path}#{name}"')
-    return _under(path, grids[name], line)
+    return _sheet_under(path, grids[name], line)
 
 
 def _header_line(grid: Grid, keys: set[str]) -> int | None:
@@ -52,10 +52,10 @@ def _header_line(grid: Grid, keys: set[str]) -> int | None:
     line = max(filled, key=filled.__getitem__, default=None)
     # Headings merged down two lines show on both.
     merged = line and line - 1 in filled and len(grid[line - 1]) == len(grid[line])
-    return line - 1 if line and merged and _continues(grid[line - 1], grid[line]) else line
+    return line - 1 if line and merged and _is_second_header(grid[line - 1], grid[line]) else line
 
 
-def _under(path: Path, grid: Grid, header_line: int) -> Sheet:
+def _sheet_under(path: Path, grid: Grid, header_line: int) -> Sheet:
     header = grid[header_line]
     width = len(header)
     rows = {}
@@ -68,23 +68,23 @@ def _under(path: Path, grid: Grid, header_line: int) -> Sheet:
                 )
             rows[line] = row if len(row) == width else (row + [""] * width)[:width]
     names = [" ".join(name.split()) for name in header]
-    if rows and _continues(header, rows[first := next(iter(rows))]):
-        names = _joined(names, rows.pop(first))
-    elif _repeated(names) and (above := [row for line, row in grid.items() if line < header_line]):
-        names = _joined((above[-1] + [""] * width)[:width], names)
-    if repeated := _repeated(names):
+    if rows and _is_second_header(header, rows[first := next(iter(rows))]):
+        names = _joined_headings(names, rows.pop(first))
+    elif _repeated_name(names) and (above := [row for line, row in grid.items() if line < header_line]):
+        names = _joined_headings((above[-1] + [""] * width)[:width], names)
+    if repeated := _repeated_name(names):
         raise InputError(f"{path} has more than one column called {repeated}; give each its own name")
     return Sheet(names, rows)
 
 
-def _continues(header: list[str], row: list[str]) -> bool:
+def _is_second_header(header: list[str], row: list[str]) -> bool:
     """Whether `row` is a second line of headings: it divides those that span columns, and is blank under the rest."""
     spanned = {place for place in range(1, len(header)) if not header[place] and row[place]}
     single = [place for place, name in enumerate(header) if name and place + 1 not in spanned]
     return bool(spanned and single) and all(row[place] in ("", header[place]) for place in single)
 
 
-def _joined(upper: list[str], lower: list[str]) -> list[str]:
+def _joined_headings(upper: list[str], lower: list[str]) -> list[str]:
     """Two lines of headings as one. An upper heading spans the blanks to its right."""
     spanning = [next(filter(None, upper[place::-1]), "") for place in range(len(upper))]
     return [
@@ -93,7 +93,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     ]
 
 
-def _repeated(names: list[str]) -> str | None:
+def _repeated_name(names: list[str]) -> str | None:
     seen = set()
     for name in filter(None, names):
         if name.casefold() in seen:

@@ -1,5 +1,6 @@
 """A table's classes: as labelled, cut from a measurement, or from acuity before and after."""
 
+import dataclasses
 import itertools
 import re
 from dataclasses import dataclass
@@ -9,14 +10,21 @@ import pandas as pd
 
 from oct_pipeline.cohort import acuity
 from oct_pipeline.cohort.clinic_table import ClinicTable
-from oct_pipeline.cohort.key_columns import read_patients
+from oct_pipeline.cohort.column_values import read_values
+from oct_pipeline.cohort.date_columns import holds_dates, read_dates
+from oct_pipeline.cohort.describe import answer_codes, record
+from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import ClassifyConfig, Improvement
+from oct_pipeline.studies.data import leaks
 from oct_pipeline.studies.data.dataset import Dataset, build_dataset
-from oct_pipeline.studies.data.derived import read_numbers, with_derived
-from oct_pipeline.tables.words import ANSWERS
+from oct_pipeline.studies.data.derived import describe_column, read_numbers, with_derived
+from oct_pipeline.studies.data.patients import eye_numbers
+from oct_pipeline.tables.categories import spellings
+from oct_pipeline.tables.words import ANSWERS, MISSING_NUMBERS
 
 MAX_CLASSES, MIN_PATIENTS_PER_CLASS = 10, 5
+_GAIN = "letters gained (outcome)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +39,23 @@ class Classes:
 def dataset(table: ClinicTable, config: ClassifyConfig) -> Dataset:
     """Its `y` is the measurement if there are cuts, and otherwise the class's label."""
     outcome = list(map(table.require, (*config.human, *config.other_human)))
-    if improved := config.improved:
-        table, y = _improvement(table, config, improved)
-        outcome += [] if improved.visit else [improved.after]
+    if config.improved:
+        data = _improvement_dataset(table, config, config.improved, outcome)
     else:
         table = with_derived(table, config, [config.target])
         column = table.require(config.target)
-        y = read_numbers(table, column, config) if config.cuts else read_labels(table, column)
-    data = build_dataset(table, config, y, outcome=outcome)
-    for cuts in (config.cuts, config.other_cuts) if config.other_cuts else (config.cuts,):
-        classes_of(data, config, cuts)
+        y = _measurement(table, column, config) if config.cuts else _target_labels(table, column, config)
+        data = build_dataset(table, config, y, outcome=outcome)
+    if table.trained:
+        return data
+    classes = classes_of(data, config, config.cuts)
+    leaks.check_no_copy_of_classes(data, classes.codes)
+    if config.other_cuts:
+        classes_of(data, config, config.other_cuts)
+    if target := table.find(config.target):
+        positive = f'the positive class is "{classes.meanings[1]}"' if len(classes.names) == 2 else ""
+        remark = ", ".join(filter(None, [table.descriptions[target].remark, positive]))
+        table.descriptions[target] = dataclasses.replace(table.descriptions[target], remark=remark)
     return data
 
 
@@ -48,11 +63,58 @@ def read_labels(table: ClinicTable, column: str) -> np.ndarray:
     """1 and 1.0 are one class, and so are Y and yes."""
     if table.is_numeric(column):
         return np.array([None if np.isnan(value) else f"{value:g}" for value in table.numbers(column)], object)
-    labels = pd.Series(table.labels(column), dtype=object)
-    if table.is_answer(column):
-        usual = {ANSWERS[label.lower()]: label for label in labels.value_counts(ascending=True).index}
-        return table.mapped(column, lambda text: usual[ANSWERS[text.lower()]], None)
-    return labels.to_numpy()
+    return table.labels(column)
+
+
+def _target_labels(table: ClinicTable, column: str, config: ClassifyConfig) -> np.ndarray:
+    if trained := table.trained_description(column):
+        return _labels_like(table, column, trained)
+    description = describe_column(table, column, config)
+    table = table.with_missing(column, description.missing_codes)
+    if table.is_numeric(column):
+        labels = read_labels(table, column)
+    else:
+        # Among yes and no, "unknown" is no third class.
+        words = [text for text in table.distinct(column) if text.lower() not in MISSING_NUMBERS]
+        if all(text.lower() in ANSWERS for text in words):
+            table = table.with_missing(column, [*description.missing_codes, *set(table.distinct(column)) - set(words)])
+        labels = table.labels(column)
+    levels = sorted(set(labels) - {None}, key=str.casefold)
+    as_classes = dataclasses.replace(description, type="category", levels=levels, unit="", written_in="")
+    record(table, dataclasses.replace(as_classes, low=None, high=None))
+    return labels
+
+
+def _labels_like(table: ClinicTable, column: str, trained: ColumnDescription) -> np.ndarray:
+    """The labels of a new table in the spelling of training. Refuses a class that the study does not have."""
+    table = table.with_missing(column, [*trained.missing_codes, *(table.stated_missing(column) or ())])
+    # Classes that a heading explains are compared by their meaning.
+    by_meaning = {trained.codes.get(level, level): level for level in trained.levels}
+    own_codes = answer_codes(table, column) or (trained.codes if table.is_numeric(column) else {})
+    meanings = {text: own_codes.get(text.removesuffix(".0"), text) for text in table.distinct(column)}
+    spelt = spellings(dict.fromkeys(meanings.values(), 1), list(by_meaning))
+
+    def label(text: str) -> str | None:
+        if (level := by_meaning.get(spelt[meanings[text]])) or text.lower() in MISSING_NUMBERS:
+            return level
+        raise InputError(
+            f'"{text}" is none of the classes {", ".join(trained.levels)}; write it as in training, or declare it '
+            f"missing with {table.conventions.option('missing', column, text)}"
+        )
+
+    record(table, dataclasses.replace(trained, heading=table.heading(column), codes=own_codes, remark=""))
+    return table.mapped(column, label, None)
+
+
+def _measurement(table: ClinicTable, column: str, config: ClassifyConfig) -> np.ndarray:
+    values = read_numbers(table, column, config)
+    description = table.descriptions[column]
+    if description.unit == "letters" != description.written_in and max(config.cuts) <= 3:
+        raise InputError(
+            f"{column} is turned into letters, so its cuts must be in letters too; to keep a scale such as logMAR, "
+            f"state it with {table.conventions.option('unit', column, 'logmar')} and not with acuity"
+        )
+    return values
 
 
 def classes_of(data: Dataset, config: ClassifyConfig, cuts: tuple[float, ...]) -> Classes:
@@ -60,7 +122,8 @@ def classes_of(data: Dataset, config: ClassifyConfig, cuts: tuple[float, ...]) -
         meanings = cut_meanings(cuts)
         classes = Classes(np.digitize(data.y, cuts), list(map(str, range(len(meanings)))), meanings)
     else:
-        names = _ordered(pd.Series(data.y).value_counts(), config)
+        target = data.table.descriptions.get(data.table.find(config.target) or "")
+        names = _ordered(pd.Series(data.y).value_counts(), config, target.codes if target else {})
         meanings = ["not improved", "improved"] if config.improved else names
         classes = Classes(pd.Index(names).get_indexer(data.y), names, meanings)
     least = max(MIN_PATIENTS_PER_CLASS, config.folds)
@@ -78,15 +141,22 @@ def cut_meanings(cuts: tuple[float, ...]) -> list[str]:
     return [f"under {cuts[0]:g}", *spans, f"{cuts[-1]:g} or more"]
 
 
-def _ordered(counts: pd.Series, config: ClassifyConfig) -> list[str]:
-    """Numbers rise and no comes before yes. Of two other labels, the rarer is the positive one."""
+def _ordered(counts: pd.Series, config: ClassifyConfig, codes: dict[str, str]) -> list[str]:
+    """Numbers rise. Of two classes the positive one is last: yes, or else 1, or the higher number, or the rarer label.
+
+    `codes` are those that the target's heading explains.
+    """
     names = sorted(counts.index, key=str.casefold)
     if len(names) == 1:
         raise InputError(f'{config.target} is "{names[0]}" in every row, so there is only one class')
     if len(names) > MAX_CLASSES:
         raise InputError(f"{config.target} has {len(names)} values, over the limit of {MAX_CLASSES} classes; give cuts")
-    if all(re.fullmatch(r"-?[\d.]+", name) for name in names):
+    if set(names) <= codes.keys():
+        names.sort(key=lambda name: ANSWERS[codes[name]])
+    elif all(re.fullmatch(r"-?[\d.]+", name) for name in names):
         names.sort(key=float)
+        if len(names) == 2:
+            names.sort(key=lambda name: name == "1")
     elif all(name.lower() in ANSWERS for name in names):
         names.sort(key=lambda name: ANSWERS[name.lower()])
     elif len(names) == 2:
@@ -98,43 +168,61 @@ def _ordered(counts: pd.Series, config: ClassifyConfig) -> list[str]:
     return names
 
 
-def _improvement(table: ClinicTable, config: ClassifyConfig, improved: Improvement) -> tuple[ClinicTable, np.ndarray]:
+def _improvement_dataset(
+    table: ClinicTable, config: ClassifyConfig, improved: Improvement, outcome: list[str]
+) -> Dataset:
     """A row for each eye, labelled 1 if it sees better afterwards by more than so many letters."""
-    before, after = (_logmar(table, name, config) for name in (improved.before, improved.after))
+    before, after = _logmar(table, improved.before, config), _logmar(table, improved.after, config)
     if improved.visit:
-        keys = [read_patients(table, table.require(config.patient), fill_down=False)]
-        keys += [table.labels(table.require(improved.eye))] if improved.eye else []
-        visits = pd.DataFrame({"order": _visit_order(table, table.require(improved.visit)), "after": after})
-        if visits.dropna().groupby([*(key[visits.notna().all(axis=1)] for key in keys), "order"]).size().max() > 1:
-            raise InputError(
-                f"{table.name} has two rows for one patient and {improved.visit}; name the eye in improved"
-            )
-        by_eye = visits.dropna(subset="order").sort_values("order").groupby([pd.Series(key) for key in keys])
-        first = by_eye.head(1).index.sort_values()
-        later = visits["after"].mask(visits.index.isin(first))[by_eye.obj.index]
-        after = later.groupby([pd.Series(key) for key in keys]).transform("last")[first].to_numpy()
+        first, after = _first_and_last_visits(table, config, improved, after)
         table, before = table.with_cells(table.cells.iloc[first]), before[first]
         table.notes.append("Each eye's first visit gives the predictors, and its last the acuity afterwards.")
     elif improved.before == improved.after:
         raise InputError("improved has one column for before and after, so it needs the visit's column too")
+    else:
+        outcome = [*outcome, improved.after]
     # A lower logMAR is better.
     gain = 50 * (before - after)
-    return table, np.where(np.isnan(gain), None, np.where(gain > improved.letters + 1e-6, "1", "0"))  # type: ignore[call-overload]
+    labels = np.where(gain > improved.letters + 1e-6, "1", "0").astype(object)
+    labels[np.isnan(gain)] = None
+    # The table's own lines may repeat, so the gain travels as a column to find out which rows were kept.
+    with_gain = table.with_cells(table.cells.assign(**{_GAIN: gain}))
+    data = build_dataset(with_gain, config, labels, outcome=[*outcome, _GAIN])
+    leaks.check_no_copy_of_numbers(data, data.table.numbers(_GAIN))
+    return data
+
+
+def _first_and_last_visits(
+    table: ClinicTable, config: ClassifyConfig, improved: Improvement, after: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each eye's first row, and its last measured acuity after that."""
+    eyes = eye_numbers(table, config.model_copy(update={"eye": improved.eye or config.eye}))
+    order = _visit_order(table, table.require(str(improved.visit)), eyes)
+    visits = pd.DataFrame({"eye": eyes, "order": order, "after": after})
+    if visits.dropna().drop_duplicates().duplicated(["eye", "order"]).any():
+        raise InputError(f"{table.name} has two rows for one patient and {improved.visit}; name the eye in improved")
+    visits = visits.dropna(subset="order").sort_values("order", kind="stable")
+    first = visits.groupby("eye").head(1).sort_index()
+    later = visits[visits["order"] > visits.groupby("eye")["order"].transform("min")]
+    return first.index.to_numpy(), later.groupby("eye")["after"].last().reindex(first["eye"]).to_numpy()
 
 
 def _logmar(table: ClinicTable, name: str, config: ClassifyConfig) -> np.ndarray:
     column = table.require(name)
-    stated = {table.find(given): scale for given, scale in config.acuity.items()}.get(column)
-    # The user's own heading, not the preset's, may say what the scale is.
-    own = config.columns.get(name, column)
-    alone = table.with_cells(table.cells[[column]].set_axis([own], axis=1))
-    return acuity.read_logmar(alone, own, stated or acuity.find_scale(alone, own))
+    description = describe_column(table, column, config, wanted="acuity")
+    if description.type != "acuity":
+        raise acuity.scale_question(table, column)
+    return read_values(table, dataclasses.replace(description, unit="logmar"))
 
 
-def _visit_order(table: ClinicTable, column: str) -> np.ndarray:
-    """From numbers, labels such as V2 or W104, or dates."""
+def _visit_order(table: ClinicTable, column: str, eyes: np.ndarray) -> np.ndarray:
+    """From dates, numbers, or labels such as V2 or W104 if each eye's are of one kind."""
+    if holds_dates(table, column):
+        return (read_dates(table, column, "visit") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     if table.is_numeric(column):
         return table.numbers(column)
-    if all(re.fullmatch(r"\D+\d+", text) for text in table.distinct(column)):
-        return table.mapped(column, lambda text: float(re.sub(r"\D", "", text)))
-    return (table.dates(column) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    texts = pd.Series(table.texts(column), dtype="string").str.lower()
+    parts = texts.str.extract(r"^(\D+?)\W*(\d+)$")
+    if (parts[1].isna() & texts.notna()).any() or (parts[0].groupby(eyes).nunique() > 1).any():
+        raise InputError(f"{table.name}: the order of the visits in {column} is not clear; give numbers or dates")
+    return parts[1].astype(float).to_numpy()

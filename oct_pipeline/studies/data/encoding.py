@@ -1,18 +1,19 @@
 """Predictors as a matrix of numbers, made in the same way for training and for prediction."""
 
-import re
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort import acuity
 from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.column_values import read_values
+from oct_pipeline.cohort.date_columns import holds_dates
+from oct_pipeline.cohort.describe import describe, record
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import StudyConfig
-from oct_pipeline.studies.data.derived import scale_of
-from oct_pipeline.tables.words import EYES, SEXES
+from oct_pipeline.studies.data.derived import describe_column
 
 MAX_CATEGORIES = 50
 
@@ -23,8 +24,6 @@ class Predictor:
 
     name: str
     levels: Sequence[str] = ()
-    scale: acuity.Scale | None = None
-    """For an acuity that is turned into letters."""
 
     @property
     def columns(self) -> list[str]:
@@ -32,18 +31,13 @@ class Predictor:
 
     def read(self, table: ClinicTable) -> tuple[np.ndarray, np.ndarray]:
         """The columns, with NaN where the value is missing; and the rows with an unseen level, which count as that."""
-        column, unseen = table.require(self.name), np.zeros(len(table), bool)
-        if self.levels:
-            labels = _categories(table, column, like=self.levels)
-            places = {level.casefold(): place for place, level in enumerate(self.levels)}
-            codes = pd.Series(labels, dtype=object).map(lambda label: places.get(label and label.casefold(), -1))
-            dummies = np.vstack([np.eye(len(self.levels))[:, 1:], np.full(len(self.levels) - 1, np.nan)])
-            return dummies[codes], (codes.to_numpy() < 0) & pd.notna(labels)
-        if self.scale:
-            scale = acuity.find_scale(table, column) if self.scale == "snellen" else self.scale
-            return acuity.read_letters(table, column, scale)[:, None], unseen
-        is_answer = not table.is_numeric(column) and table.is_answer(column)
-        return (table.answers(column) if is_answer else table.numbers(column))[:, None], unseen
+        values = read_values(table, describe(table, table.require(self.name), "predictor"))
+        if not self.levels:
+            return values.astype(float)[:, None], np.zeros(len(table), bool)
+        codes = pd.Index(self.levels, dtype=object).get_indexer(pd.Index(values, dtype=object))
+        # The code -1 picks the last row, of NaN.
+        indicators = np.vstack([np.eye(len(self.levels))[:, 1:], np.full(len(self.levels) - 1, np.nan)])
+        return indicators[codes], (codes < 0) & pd.notna(values)
 
     def describe(self, values: np.ndarray) -> str:
         """One row's `values` as a person would say them."""
@@ -53,30 +47,20 @@ class Predictor:
 
 
 def learn_predictor(table: ClinicTable, column: str, config: StudyConfig) -> Predictor:
-    if column not in map(table.find, config.categorical):
-        if scale := scale_of(table, column, config):
-            return Predictor(column, scale=scale)
-        if table.is_numeric(column) or table.is_answer(column):
-            return Predictor(column)
-    labels = _categories(table, column)
-    levels = sorted(set(labels) - {None}, key=str.casefold)
+    """A category gets the levels that these rows have, unless a saved study has fixed them."""
+    description = describe_column(table, column, config, "predictor")
+    if table.trained or description.type != "category":
+        return Predictor(column, description.levels)
+    levels = table.with_missing(column, description.missing_codes).levels(column)
+    record(table, dataclasses.replace(description, levels=levels))
+    if len(levels) > 2 and column not in map(table.find, config.categorical) and holds_dates(table, column):
+        raise InputError(f"{table.name}: {column} holds dates; make an age or a number of days of it, or exclude it")
     if len(levels) > MAX_CATEGORIES:
         raise InputError(
             f'{table.name}: {column} has {len(levels)} different texts, such as "{levels[0]}", and a category may '
             f"have {MAX_CATEGORIES}; make numbers of it, group it, or exclude it"
         )
     return Predictor(column, levels)
-
-
-def _categories(table: ClinicTable, column: str, like: Sequence[str] = ()) -> np.ndarray:
-    """The labels, with the usual spellings of sexes, of eyes and of whole numbers made one."""
-    if all(re.fullmatch(r"[1-9]\d*(\.0)?|0(\.0)?", text) for text in table.distinct(column)):
-        return table.mapped(column, lambda text: text.removesuffix(".0"), None)
-    words = {text.lower() for text in like or table.distinct(column)}
-    for usual in (SEXES, EYES):
-        if words - {"unknown"} <= usual.keys() and len(words) > 1:
-            return table.mapped(column, lambda text, usual=usual: usual.get(text.lower(), text), None)  # type: ignore[misc]
-    return table.labels(column)
 
 
 def read_matrix(table: ClinicTable, predictors: Sequence[Predictor]) -> tuple[np.ndarray, np.ndarray]:

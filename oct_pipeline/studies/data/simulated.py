@@ -4,13 +4,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.columns import OCT270
 from oct_pipeline.errors import InputError
+from oct_pipeline.tables.words import ANSWERS
 
 SIMULATED_COLUMN = "simulated"
 
 
 def simulated_table(preset: str, seed: int = 0) -> pd.DataFrame:
+    """A made-up table with the columns that a preset needs, and the column `simulated`.
+
+    Args:
+        preset: The name of one of the five presets.
+        seed: Another seed gives other patients, with other ids.
+
+    Example:
+        >>> simulated_table("pterygium-bcva").shape
+        (93, 11)
+    """
     makers = {
         "injection-forecast": _injections,
         "acuity-predictors": _acuities,
@@ -21,8 +33,14 @@ def simulated_table(preset: str, seed: int = 0) -> pd.DataFrame:
     if preset not in makers:
         raise InputError("give the study a table with --table; only a preset has a simulated one")
     table = makers[preset](np.random.default_rng(seed))
-    table["patient"] = [f"simulated-{number:03d}" for number in table["patient"]]
+    prefix = f"simulated-{seed}-" if seed else "simulated-"
+    table["patient"] = [f"{prefix}{number:03d}" for number in table["patient"]]
     return table.round(4).assign(**{SIMULATED_COLUMN: True})
+
+
+def is_simulated(table: ClinicTable) -> bool:
+    column = table.find(SIMULATED_COLUMN)
+    return bool(column and any(ANSWERS.get(text.lower()) for text in table.distinct(column)))
 
 
 def _eyes(eyes: int, patients: int) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A table's times, and the baseline values that follow from them."""
+"""A trajectory table's times, and the baseline values that follow from them."""
 
 import dataclasses
 from collections.abc import Collection
@@ -7,24 +7,47 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.column_values import read_values
+from oct_pipeline.cohort.date_columns import holds_dates, read_dates
+from oct_pipeline.cohort.describe import describe, record
+from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import TrajectoryConfig
+from oct_pipeline.studies.data.derived import describe_column
+from oct_pipeline.studies.data.patients import eye_column, eye_numbers, patients_of
+from oct_pipeline.tables.units import conversion_factor, heading_unit
 
-_BASELINE = "_baseline"
+_BASELINE, _DATES = "_baseline", "dates"
+# Clinics do record a visit twice now and then.
+_MOST_DOUBLED_SHARE = 0.2
 
 
 def with_time(table: ClinicTable, config: TrajectoryConfig) -> ClinicTable:
-    """The table with time as numbers. Dates become weeks since the patient's first."""
+    """The table with time as numbers in the study's unit. Dates become weeks since the eye's first."""
     column = table.require(config.time)
-    if table.is_numeric(column) and "date" not in column.lower():
-        return table
-    try:
-        dates = pd.Series(table.dates(column))
-    except InputError as error:
-        raise InputError(f"{error}; time must be numbers or dates") from error
-    weeks = (dates - dates.groupby(_courses(table, config)).transform("min")) / pd.Timedelta(weeks=1)
-    table.notes.append(f"The dates in {column} were turned into weeks since the first.")
-    return table.with_cells(table.cells.assign(**{column: weeks.to_numpy()}))
+    trained = table.trained_description(column)
+    if holds_dates(table, column):
+        time, description = _since_first_date(table, column, config)
+    elif not table.is_numeric(column):
+        text = next((text for text in table.distinct(column) if table.number_reader(column)(text) is None), "")
+        raise InputError(f'{table.name}: the time, {column}, must be numbers or dates, but has "{text}"')
+    else:
+        if (
+            trained
+            and trained.written_in == _DATES
+            and not (table.stated_unit(column) or heading_unit(table.heading(column)))
+        ):
+            option = table.conventions.option("unit", column, "weeks")
+            raise InputError(f"{table.name}: {column} held dates in training; give dates, or its unit, as in {option}")
+        description = describe(table, column, "time", "number")
+        time = read_values(table, description)
+        if description.written_in not in (description.unit, _DATES):
+            description = dataclasses.replace(description, remark=f"converted from {description.written_in}")
+        description = dataclasses.replace(description, written_in=description.unit)
+    table = table.with_cells(table.cells.assign(**{column: time}))
+    record(table, description)
+    _check_one_row_a_visit(table, config, time)
+    return table
 
 
 def with_baselines(
@@ -34,23 +57,63 @@ def with_baselines(
 
     Also gives the rows whose own outcome has become a predictor in this way.
     """
-    stems = {name: table.find(name.removesuffix(_BASELINE)) for name in wanted if not table.find(name)}
-    given_away, made = np.zeros(len(table), bool), {}
-    for name, stem in stems.items():
-        if stem:
-            time = pd.Series(table.numbers(table.require(config.time)))
-            course = _courses(table, config, by_eye=True)
-            first = time == time.groupby(course).transform("min")
-            made[name] = pd.array(
-                pd.Series(table.texts(stem)).where(first).groupby(course).transform("first"), "string"
-            )
-            given_away |= first.to_numpy() & (stem == table.find(config.target))
-    return dataclasses.replace(table, cells=table.cells.assign(**made)) if made else table, given_away
+    given_away = np.zeros(len(table), bool)
+    for name in wanted:
+        if not table.find(name) and (stem := table.find(name.removesuffix(_BASELINE))):
+            eyes, is_first = eye_numbers(table, config), first_visits(table, config)
+            values = pd.Series(table.texts(stem)).where(is_first).groupby(eyes).transform("first")
+            table = table.with_cells(table.cells.assign(**{name: pd.array(values, "string")}))
+            _describe_baseline(table, name, stem, config)
+            if stem == table.find(config.target):
+                given_away = is_first
+    return table, given_away
 
 
-def _courses(table: ClinicTable, config: TrajectoryConfig, *, by_eye: bool = False) -> np.ndarray:
-    """A number for each patient, or for each of their eyes."""
-    keys = {"patient": table.texts(table.require(config.patient))}
-    if eye := (config.by_eye or by_eye) and table.find(config.by_eye or "eye"):
-        keys["eye"] = table.labels(eye)
-    return pd.DataFrame(keys).groupby(list(keys), dropna=False).ngroup().to_numpy()
+def first_visits(table: ClinicTable, config: TrajectoryConfig) -> np.ndarray:
+    """Which rows are their eye's first."""
+    time = pd.Series(table.numbers(table.require(config.time)))
+    return (time == time.groupby(eye_numbers(table, config)).transform("min")).to_numpy()
+
+
+def _describe_baseline(table: ClinicTable, name: str, stem: str, config: TrajectoryConfig) -> None:
+    """A baseline has the unit and the missing codes of its column."""
+    if table.trained_description(name):
+        table.headings[name] = table.heading(stem)
+    elif name not in (*config.categorical, *config.acuity):
+        description = describe_column(table, stem, config)
+        remark = "at the eye's first visit"
+        record(table, dataclasses.replace(description, name=name, role="", remark=remark))
+
+
+def _since_first_date(
+    table: ClinicTable, column: str, config: TrajectoryConfig
+) -> tuple[np.ndarray, ColumnDescription]:
+    trained = table.trained_description(column)
+    # A study of format 1 has no description of its time, and counted from the patient's first date.
+    is_format_1 = bool(table.trained) and (not trained or trained.role != "time")
+    unit = trained.unit if trained and not is_format_1 else "weeks"
+    if (factor := conversion_factor("days", unit)) is None:
+        raise InputError(f"{table.name}: {column} holds dates, but was a number of unknown unit in training; give that")
+    dates = pd.Series(read_dates(table, column, "time"))
+    owners = patients_of(table, config) if is_format_1 and not config.by_eye else eye_numbers(table, config)
+    days = (dates - dates.groupby(owners).transform("min")) / pd.Timedelta(days=1)
+    as_dates = table.key_descriptions.pop(column)
+    remark = f"since the eye's first; {as_dates.remark}"
+    description = dataclasses.replace(as_dates, type="number", unit=unit, written_in=_DATES, remark=remark)
+    return days.to_numpy() * factor, description
+
+
+def _check_one_row_a_visit(table: ClinicTable, config: TrajectoryConfig, time: np.ndarray) -> None:
+    """Two rows at most visits, and no column of eyes: those are two eyes, which must not share a line."""
+    target = table.find(config.target)
+    if not target or config.eye == "" or eye_column(table, config):
+        return
+    visits = pd.DataFrame({"eye": eye_numbers(table, config), "time": time, "y": table.texts(target)})
+    doubled = visits.dropna().drop_duplicates().duplicated(["eye", "time"])
+    if doubled.mean() > _MOST_DOUBLED_SHARE and doubled.sum() > 1:
+        option = table.conventions.option
+        raise InputError(
+            f"{table.name}: {doubled.sum()} rows repeat a patient and time with another {config.target}, first on line "
+            f"{table.cells.index[doubled.idxmax()]}, as if of two eyes; name the eye's column with "
+            f"{option('eye', 'HEADING')}, or say that each patient has one eye with {option('no eye')}"
+        )

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
-from oct_pipeline.cohort.joining import PICTURE_COLUMN
+from oct_pipeline.cohort.scan_rows import PICTURE_COLUMN
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Picture, Section
 from oct_pipeline.studies.config import ForecastConfig

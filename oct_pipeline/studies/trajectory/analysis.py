@@ -36,7 +36,7 @@ def dataset(table: ClinicTable, config: TrajectoryConfig) -> Dataset:
         "after the baseline visit": ~given_away,
     }
     if config.by_eye:
-        needs["of one eye"] = np.isin(read_eyes(table, table.require(config.by_eye), right_code=None), ["OD", "OS"])
+        needs["of one eye"] = np.isin(read_eyes(table, table.require(config.by_eye)), ["OD", "OS"])
     data = build_dataset(table, config, read_numbers(table, table.require(config.target), config), needs=needs)
     for name in (*config.always, *config.bounds):
         if data.table.require(name) not in (*data.names, table.find(config.target)):

@@ -23,11 +23,7 @@ _MOST_PANELS = 12
 
 def sides(table: ClinicTable, config: TrajectoryConfig) -> np.ndarray:
     """The key of each row's model: its eye, or "" where one model serves both."""
-    return (
-        read_eyes(table, table.require(config.by_eye), right_code=None)
-        if config.by_eye
-        else np.full(len(table), "", object)
-    )
+    return read_eyes(table, table.require(config.by_eye)) if config.by_eye else np.full(len(table), "", object)
 
 
 def bounds_of(config: TrajectoryConfig) -> tuple[float, float]:

@@ -1,0 +1,126 @@
+"""Describing a column of a new table by what it was in training: converted where that is sure, and else refused."""
+
+import dataclasses
+
+import numpy as np
+
+from oct_pipeline.cohort import acuity
+from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.column_values import read_values
+from oct_pipeline.cohort.description import ColumnDescription, listed
+from oct_pipeline.errors import InputError
+from oct_pipeline.tables.headers import plain
+from oct_pipeline.tables.units import conversion_factor, heading_unit
+from oct_pipeline.tables.words import legend
+
+AS_IN_TRAINING = "same"
+# One or two odd rows are flagged. From this many on, it is the column that is odd.
+_LEAST_ROWS = 3
+_OTHER_UNIT_FACTOR = 5
+
+
+def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -> ColumnDescription:
+    found = dataclasses.replace(trained, name=column, low=None, high=None, remark="")
+    if trained.type == "category":
+        _check_levels(table, found)
+        return found
+    if trained.type == "acuity":
+        return dataclasses.replace(found, written_in=_acuity_scale(table, column, trained))
+    if trained.type == "yes/no":
+        return dataclasses.replace(found, codes=_answer_codes(table, column, trained))
+    if acuity.has_notation(table, column):
+        raise InputError(
+            f"{table.name}: {table.heading(column)} has Snellen fractions or CF and its like, but the scale of that "
+            "column in training is not known; write these cells as numbers on that scale"
+        )
+    found = dataclasses.replace(found, written_in=_unit(table, column, trained))
+    if not table.stated_unit(column):
+        _check_magnitude(table, found, trained)
+    return found
+
+
+def _is_renamed(table: ClinicTable, column: str, trained: ColumnDescription) -> bool:
+    return plain(table.heading(column)) != plain(trained.heading or trained.name)
+
+
+def _acuity_scale(table: ClinicTable, column: str, trained: ColumnDescription) -> str:
+    stated = table.stated_unit(column)
+    if stated == AS_IN_TRAINING:
+        return trained.written_in
+    if stated and stated not in acuity.SCALES:
+        raise InputError(f'"{stated}" is not one of the acuity scales {", ".join(acuity.SCALES)}')
+    named = acuity.named_scale(table.heading(column)) if _is_renamed(table, column, trained) else None
+    if scale := stated or named:
+        return scale
+    if trained.written_in == "snellen":
+        if scale := acuity.evident_scale(table, column):
+            return scale
+        raise acuity.scale_question(table, column)
+    # Letters in a column of any other scale are out of its range, which the reader refuses.
+    if trained.written_in == "letters" and (doubt := acuity.why_not_letters(table, column)):
+        raise InputError(
+            f"{table.name}: the model learnt {trained.name} in letters, but here its values {doubt}; state their "
+            f"scale, as in {table.conventions.option('unit', column, 'logmar')}, and they are converted"
+        )
+    return trained.written_in
+
+
+def _answer_codes(table: ClinicTable, column: str, trained: ColumnDescription) -> dict[str, str]:
+    codes = legend(table.heading(column), {word: word for word in ("yes", "no")})
+    if len(codes) == 2:
+        return codes
+    if not table.is_numeric(column):
+        return {}
+    values = set(table.numbers(column))
+    if not trained.codes and 2 in values and 0 not in values and not table.stated_unit(column):
+        raise InputError(
+            f"{table.name}: {table.heading(column)} was 1 for yes and 0 for no in training, but here it has a 2 and "
+            f"no 0; write yes and no, or, if it is a count, pass {table.conventions.option('unit', column, 'same')}"
+        )
+    return trained.codes
+
+
+def _unit(table: ClinicTable, column: str, trained: ColumnDescription) -> str:
+    stated = table.stated_unit(column)
+    named = heading_unit(table.heading(column)) if _is_renamed(table, column, trained) else None
+    unit = stated or table.unit_in_cells(column) or named
+    if not unit or unit == AS_IN_TRAINING or (not stated and not trained.unit):
+        return trained.written_in
+    if conversion_factor(unit, trained.unit) is None:
+        raise InputError(
+            f"{table.name}: {table.heading(column)} is in {unit}, which cannot be turned into its unit in training "
+            f"({trained.unit or 'not known'}); convert the column, or, if the two are the same, pass "
+            f"{table.conventions.option('unit', column, AS_IN_TRAINING)}"
+        )
+    return unit
+
+
+def _check_magnitude(table: ClinicTable, found: ColumnDescription, trained: ColumnDescription) -> None:
+    """Refuse a column that lies far from the training range as a whole."""
+    values = read_values(table, found)
+    values = values[np.isfinite(values)]
+    if len(values) < _LEAST_ROWS or trained.low is None or trained.high is None or trained.role == "time":
+        return
+    is_far_below = trained.low > 0 and 0 < np.median(values) < trained.low / _OTHER_UNIT_FACTOR
+    is_far_above = np.median(values) > _OTHER_UNIT_FACTOR * max(abs(trained.low), abs(trained.high)) > 0
+    if (is_far_below or is_far_above) and ((values < trained.low) | (values > trained.high)).mean() > 0.8:
+        option = table.conventions.option
+        mend = f"state its unit with {option('unit', found.name, 'UNIT')}" if trained.unit else "convert the column"
+        raise InputError(
+            f"{table.name}: {table.heading(found.name)} is about {np.median(values):.3g}, but was {trained.low:.3g} to "
+            f"{f'{trained.high:.3g} {trained.unit}'.strip()} in training, as if in another unit; {mend}, or, if the "
+            f"values are right, pass {option('unit', found.name, AS_IN_TRAINING)}"
+        )
+
+
+def _check_levels(table: ClinicTable, found: ColumnDescription) -> None:
+    """Refuse a column that is coded in another way altogether."""
+    labels = [label for label in read_values(table, found) if label is not None]
+    if len(labels) < _LEAST_ROWS or len(set(labels)) < 2 or set(labels) & set(found.levels):
+        return
+    if not table.stated_unit(found.name):
+        raise InputError(
+            f"{table.name}: {table.heading(found.name)} has {listed(sorted(set(labels)), 4)}, but had "
+            f"{listed(found.levels, 4)} in training; write it in the same way, or, to have these count as missing, "
+            f"pass {table.conventions.option('unit', found.name, AS_IN_TRAINING)}"
+        )
