@@ -37,6 +37,10 @@ class Surface:
     """Surfaces are traced from the lowest rank up, each confined by those before it."""
     stiffness: float = 1.0
     """The log-likelihood that a path pays for each cell by which it leaves the curve of the eye."""
+    follows: str = ""
+    """A surer surface whose course its path follows for free, in place of the curve of the eye."""
+    max_gap_cells: int = 0
+    """If not 0, the furthest that it lies from the surface that it follows."""
     reach_cells: int = 3
     """How far from the path its position and confidence are gathered."""
     smoothing_cells: float = 1.0
@@ -69,6 +73,8 @@ class Lesion:
 
 _EDGE: dict[str, Any] = {"stiffness": 0.8, "reach_cells": 2, "smoothing_cells": 0.6, "target_sd_cells": 0.55}
 _STIFF_EDGE: dict[str, Any] = _EDGE | {"stiffness": 6.0}
+# Inner segments are never longer than about 45 um.
+_ON_THE_EZ: dict[str, Any] = _EDGE | {"follows": "ez", "max_gap_cells": 6}
 _GRADUAL: dict[str, Any] = {"stiffness": 2.5, "reach_cells": 5, "smoothing_cells": 4.0, "target_sd_cells": 1.6}
 
 
@@ -82,15 +88,15 @@ _SURFACE_TABLE = (
     # Name, depth, key, device line, search rank, colour, words, priors.
     _surface("ilm", 0, "1", "ILM", 0, "#ff5c5c", "Inner limiting membrane", **_EDGE),
     _surface("opl", 1, "2", "OPL", 5, "#ffa733", "Lower border of the outer plexiform layer"),
-    _surface("elm", 2, "3", "ELM", 4, "#f5f549", "External limiting membrane", **_EDGE),
+    _surface("elm", 2, "3", "ELM", 4, "#f5f549", "External limiting membrane", **_ON_THE_EZ),
     _surface("ez", 3, "4", "PR1", 3, "#4be36b", "Inner edge of the ellipsoid zone", **_EDGE),
     _surface("rpe", 4, "5", "RPE", 2, "#29d8f5", "Inner edge of the RPE-drusen complex", **_EDGE),
     _surface("bm", 5, "6", "BM", 1, "#5b8cff", "Bruch's membrane", **_STIFF_EDGE),
     _surface("csi", 6, "7", "CHO", 6, "#f06bff", "Choroid-sclera interface", **_GRADUAL),
-    _surface("rnfl", 0.2, "8", "RNFL", 8, "#7fffd4", "Lower border of the nerve fibre layer"),
-    _surface("gcl", 0.4, "", "GCL", 10, "#d2b48c", "Lower border of the ganglion cell layer"),
-    _surface("ipl", 0.6, "9", "IPL", 7, "#c3a6ff", "Lower border of the inner plexiform layer"),
-    _surface("inl", 0.8, "0", "INL", 9, "#ffb3d1", "Lower border of the inner nuclear layer"),
+    _surface("rnfl", 0.2, "8", "RNFL", 8, "#7fffd4", "Lower border of the nerve fibre layer", follows="ilm"),
+    _surface("gcl", 0.4, "", "GCL", 10, "#d2b48c", "Lower border of the ganglion cell layer", follows="ilm"),
+    _surface("ipl", 0.6, "9", "IPL", 7, "#c3a6ff", "Lower border of the inner plexiform layer", follows="ilm"),
+    _surface("inl", 0.8, "0", "INL", 9, "#ffb3d1", "Lower border of the inner nuclear layer", follows="ilm"),
 )
 
 _LAYER_TABLE = (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from oct_pipeline.segmentation.bruch import fit_bowl, stiffen
 from oct_pipeline.segmentation.decoding import decode
-from oct_pipeline.segmentation.networks import scores_from_classes
+from oct_pipeline.segmentation.network import scores_from_classes
 from oct_pipeline.segmentation.paths import _trace
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from oct_pipeline.training.losses import network_loss
 from phantoms import ramp_phantom, raster
 
 from oct_pipeline import InputError, Segmenter
@@ -13,8 +14,7 @@ from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.segmentation import model_file
 from oct_pipeline.segmentation.model_file import Model, load_model, model_bytes
-from oct_pipeline.segmentation.networks import NETWORKS, DeepLab, fold_normalisation
-from oct_pipeline.training.losses import network_loss
+from oct_pipeline.segmentation.network import NETWORKS, DeepLab, fold_normalisation
 
 IMAGES = 255 * torch.rand(2, 1, 48, 64, generator=torch.Generator().manual_seed(0))
 

@@ -13,19 +13,19 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from oct_pipeline.training.imagenet import load_encoder
+from oct_pipeline.training.losses import layer_loss, side_loss, surface_loss
 from phantoms import GREYS, labelled, ramp_phantom, raster, write_vol
 from typer.testing import CliRunner
 
 from oct_pipeline import InputError, Segmenter, SimulatedEye, TrainingConfig, run, train
 from oct_pipeline.cli import app
 from oct_pipeline.segmentation.model_file import load_model
-from oct_pipeline.segmentation.networks import DeepLab
+from oct_pipeline.segmentation.network import DeepLab
 from oct_pipeline.training.augmentation import vary_appearance
 from oct_pipeline.training.config import load_config
 from oct_pipeline.training.crops import Crops, crop
-from oct_pipeline.training.imagenet import load_encoder
 from oct_pipeline.training.labels import ABSENT
-from oct_pipeline.training.losses import layer_loss, side_loss, surface_loss
 
 TINY = """
 network = "compact"

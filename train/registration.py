@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from self_labels import copies
+from sources import ALL_RETINAL, INL, IPL, RNFL
 
-from oct_pipeline.anatomy import BM, CSI, EZ, ILM, OPL, RPE
-from oct_pipeline.segmentation.networks import Network
+from oct_pipeline.anatomy import BM, EZ, ILM, OPL, RPE
+from oct_pipeline.segmentation.network import Network
 from oct_pipeline.training.labels import LabelledScan
 
 DRAWN = [ILM, OPL, EZ, RPE, BM]
+INNER = [RNFL, IPL, INL]
 
 
 def register(scans: Sequence[LabelledScan], network: Network) -> None:
@@ -25,19 +27,25 @@ def register(scans: Sequence[LabelledScan], network: Network) -> None:
     common = np.mean([fault.mean(axis=(0, 2)) for fault in faults], axis=0)[:, None]
     for subject, fault in zip(subjects, faults, strict=True):
         for scan, one in zip(subject, fault, strict=True):
-            scan.rows[DRAWN] -= one - common
-            scan.rows[:CSI] = np.maximum.accumulate(scan.rows[:CSI])
+            scan.rows[DRAWN + INNER] -= one - common
+            scan.rows[ALL_RETINAL] = np.maximum.accumulate(scan.rows[ALL_RETINAL])
 
 
 def _faults(scans: Sequence[LabelledScan], network: Network) -> np.ndarray:
-    """What to take from one subject's lines (scan, surface, ascan)."""
-    found = np.array([copies(network, scan, count=2)[0].mean(axis=0)[DRAWN] for scan in scans])
-    misses = np.array([scan.rows[DRAWN] for scan in scans]) - found
-    slope, across = gaussian_filter1d(found, 3, order=1, mode="nearest"), np.linspace(-1, 1, found.shape[2])
-    each_scan, each_surface = np.eye(len(scans))[..., None, None], np.eye(len(DRAWN))[..., None]
-    terms = [slope, slope * across, *each_scan, *(each_scan * across), *each_surface]
-    design = np.stack(np.broadcast_arrays(*terms), axis=-1).reshape(misses.size, -1)
+    """What to take from one subject's lines (scan, surface, ascan).
+
+    The network does not know the inner lines, which lose only the shift and tilt that the others share.
+    """
+    found = np.array([copies(network, scan).rows.mean(axis=0)[DRAWN] for scan in scans])
     # A larger miss is the network's.
-    misses = misses.clip(-2.5, 2.5)
-    explained = (design @ np.linalg.lstsq(design, misses.ravel())[0]).reshape(misses.shape)
-    return (explained + misses) / 2
+    misses = (np.array([scan.rows[DRAWN] for scan in scans]) - found).clip(-2.5, 2.5)
+    lines = np.concatenate([found, [scan.rows[INNER] for scan in scans]], axis=1)
+    slope = gaussian_filter1d(lines, 3, order=1, mode="nearest")
+    across = np.linspace(-1, 1, lines.shape[2])
+    each_scan = np.eye(len(scans))[..., None, None]
+    each_surface = np.eye(len(DRAWN), lines.shape[1]) - 1 / len(DRAWN) * (np.arange(lines.shape[1]) < len(DRAWN))
+    terms = [slope, slope * across, *each_scan, *(each_scan * across), *each_surface[..., None]]
+    design = np.stack(np.broadcast_arrays(*terms), axis=-1)
+    explained = design @ np.linalg.lstsq(design[:, : len(DRAWN)].reshape(misses.size, -1), misses.ravel())[0]
+    explained[:, : len(DRAWN)] = (explained[:, : len(DRAWN)] + misses) / 2
+    return explained

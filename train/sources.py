@@ -6,16 +6,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from scipy.ndimage import gaussian_filter1d, map_coordinates
 from skimage.draw import polygon2mask
 
-from oct_pipeline.anatomy import BM, ELM, EZ, ILM, OPL, RPE, SURFACES
+from oct_pipeline.anatomy import BM, ELM, EZ, ILM, OPL, RPE
 from oct_pipeline.intensity import to_grey
 from oct_pipeline.readers.image_files import mask_padding, read_image
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
+from oct_pipeline.simulation.painting import PAINTED_ANATOMY as ANATOMY
 from oct_pipeline.training.labels import LabelledScan
 
-# Neither set records its lateral spacing.
+RNFL, IPL, INL = (ANATOMY.surface_names.index(name) for name in ("rnfl", "ipl", "inl"))
+ALL_RETINAL = [index for index in ANATOMY.depth_order if index <= BM or index >= RNFL]
+# At this size the Optovue scans have roughly the pixels of a Spectralis.
+OCTDL_SIZE = (768, 496)
+# No set records its lateral spacing.
 LATERAL_UM = 11.5
 TIAN_VALIDATION = (7, 8)
 # By hash alone, the checks would get no outline of subretinal fluid and two of hyperreflective material.
@@ -32,27 +38,27 @@ def data_folder() -> Path:
 
 
 def tian() -> list[LabelledScan]:
-    """80 healthy B-scans with five surfaces labelled by people, and an ELM found by rule."""
+    """80 healthy B-scans with eight surfaces labelled by people, and an ELM found by rule."""
     folder = data_folder() / "scans" / "tian"
     scans = []
     for subject in range(1, 9):
-        files = {ILM: 1, OPL: 5, EZ: 6, RPE: 7, BM: 8}
+        files = {ILM: 1, RNFL: 2, IPL: 3, INL: 4, OPL: 5, EZ: 6, RPE: 7, BM: 8}
         lines = {s: np.loadtxt(folder / f"lines/Subject{subject}_{n}.txt", delimiter=",") - 1 for s, n in files.items()}
         for index in range(10):
             name = f"Subject{subject}_{index + 1:02}.png"
             grey = read_image(folder / "images" / name).copy()
-            rows = np.full((len(SURFACES), grey.shape[1]), np.nan, np.float32)
+            rows = np.full((len(ANATOMY.surfaces), grey.shape[1]), np.nan, np.float32)
             for surface, line in lines.items():
                 rows[surface] = line[:, index]
             rows[ELM] = _elm_ridge(grey, rows[EZ])
-            rows[: BM + 1] = np.maximum.accumulate(rows[: BM + 1])
+            rows[ALL_RETINAL] = np.maximum.accumulate(rows[ALL_RETINAL])
             split = "validation" if subject in TIAN_VALIDATION else "train"
-            scans.append(
-                LabelledScan(
-                    f"tian/{name}", f"tian-{subject}", grey, rows, SPECTRALIS_AXIAL_UM, LATERAL_UM, split=split
-                )
-            )
+            scans.append(_labelled(f"tian/{name}", f"tian-{subject}", grey, rows, split))
     return scans
+
+
+def _labelled(name: str, patient: str, grey: np.ndarray, rows: np.ndarray, split: str) -> LabelledScan:
+    return LabelledScan(name, patient, grey, rows, SPECTRALIS_AXIAL_UM, lateral_um(grey), split=split, anatomy=ANATOMY)
 
 
 def _elm_ridge(grey: np.ndarray, ez: np.ndarray) -> np.ndarray:
@@ -67,13 +73,13 @@ def _elm_ridge(grey: np.ndarray, ez: np.ndarray) -> np.ndarray:
 
 
 def is_set_aside(name: str) -> bool:
-    """True for a quarter of the Kermany patients, whatever class or folder the image is in."""
+    """True for a quarter of the Kermany and OCTDL patients, whatever class or folder the image is in."""
     patient = name.split("-")[1]
     return hashlib.sha256(patient.encode()).digest()[0] < 64 or patient in ALSO_SET_ASIDE
 
 
 def diagnosis(scan: LabelledScan) -> str:
-    """CNV, DME, DRUSEN or NORMAL."""
+    """The class in its name: CNV, DME, NORMAL and so on."""
     return scan.name.split("/")[1].split("-")[0]
 
 
@@ -81,17 +87,23 @@ def lateral_um(grey: np.ndarray) -> float:
     return LATERAL_UM / (2 if grey.shape[1] > 1000 else 1)
 
 
-def kermany(*, set_aside: bool, folder: str = "kermany", as_exported: bool = False) -> list[LabelledScan]:
-    """Unlabelled B-scans, moved from their fourth-root greys to the logarithmic scale unless `as_exported`."""
+def unlabelled(folder: str, *, set_aside: bool, as_exported: bool = False) -> list[LabelledScan]:
+    """The B-scans of `kermany`, `lesions` or `octdl`.
+
+    The first two are moved from their fourth-root greys to the logarithmic scale, unless `as_exported`.
+    """
     scans = []
     for path in sorted((data_folder() / "scans" / folder).rglob("*-*-*")):
-        if path.suffix != ".txt" and is_set_aside(path.stem) == set_aside:
-            grey = read_image(path).copy()
-            mask_padding(grey[None])
-            rows = np.full((len(SURFACES), grey.shape[1]), np.nan, np.float32)
-            name, patient = f"{folder}/{path.stem}.png", f"kermany-{path.stem.split('-')[1]}"
-            grey = grey if as_exported else to_grey((grey / 255) ** 4)
-            scans.append(LabelledScan(name, patient, grey, rows, SPECTRALIS_AXIAL_UM, lateral_um(grey), split="train"))
+        if path.suffix == ".txt" or is_set_aside(path.stem) != set_aside:
+            continue
+        with Image.open(path) as image:
+            grey = np.array(image.convert("L").resize(OCTDL_SIZE if folder == "octdl" else image.size))
+        mask_padding(grey[None])
+        if folder != "octdl" and not as_exported:
+            grey = to_grey((grey / 255) ** 4)
+        rows = np.full((len(ANATOMY.surfaces), grey.shape[1]), np.nan, np.float32)
+        patient = f"{'octdl' if folder == 'octdl' else 'kermany'}-{path.stem.split('-')[1]}"
+        scans.append(_labelled(f"{folder}/{path.stem}.png", patient, grey, rows, "train"))
     return scans
 
 

@@ -4,14 +4,16 @@ import dataclasses
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+from sources import ANATOMY, RNFL
+from vitreomacular import with_hole, with_membrane
 
-from oct_pipeline.anatomy import BM, CSI, ILM
+from oct_pipeline.anatomy import BM, CSI, ILM, RPE
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.eyes import SimulatedEye
-from oct_pipeline.simulation.lesions import lesions_along
-from oct_pipeline.simulation.painting import paint_lesions
+from oct_pipeline.simulation.lesions import Lesions, lesions_along
+from oct_pipeline.simulation.painting import Painted, paint_lesions
 from oct_pipeline.simulation.textures import band, below, blotches, depth_profile, take_rows, wobble
-from oct_pipeline.training.labels import ABSENT, LabelledScan
+from oct_pipeline.training.labels import ABSENT, FOVEA_SD_MM, NO_LESION, LabelledScan, fovea_label
 
 DISEASES = [
     ("drusen",),
@@ -27,6 +29,8 @@ DISEASES = [
     ("shrm", "srf", "cysts"),
     ("shrm", "atrophy"),
     ("srf",),
+    ("cysts",),
+    ("cysts",),
     ("cysts",),
     ("cysts",),
     ("cysts", "srf"),
@@ -52,28 +56,101 @@ def simulated(seed: int) -> LabelledScan:
     rng = np.random.default_rng(seed)
     lesions = DISEASES[rng.integers(len(DISEASES))] if rng.random() < 0.55 else ()
     lateral_um = rng.uniform(10.5, 12.5)
-    shift_mm, miss_mm = (0.4, 0.4) if lesions else (1.9, rng.choice([0.15, 1.5]))
+    shift_mm, miss_mm = (0.6, rng.choice([0.1, 0.7])) if lesions else (2.2, rng.choice([0.15, 0.9, 1.5]))
     points = _line(rng, 512, lateral_um, shift_mm=shift_mm, miss_mm=miss_mm)
     eye = SimulatedEye(seed=seed, lesions=lesions, myopic=rng.random() < 0.2)
-    bscan = eye.bscan(points[:, ::-1] if rng.random() < 0.15 else points, height=400, bm_row=235, rng=rng, level=True)
+    if rng.random() < 0.2:
+        points = points[:, ::-1]
+    if not lesions and rng.random() < 0.3:
+        points = points + np.array([3.5, -0.35])
+    bscan = eye.bscan(points, height=400, bm_row=235, rng=rng, level=True)
     rows = np.where(np.isnan(bscan.rows), ABSENT, bscan.rows)
     # Between "plainly visible" and "lost in the noise" the CSI is left unlabelled.
     rows[CSI] = np.select([bscan.csi_contrast > 1.2, bscan.csi_contrast < 0.7], [rows[CSI], ABSENT], np.nan)
-    name, grey = f"simulated/{seed}.png", bscan.grey.astype(np.uint8)
-    return LabelledScan(name, name, grey, _on_image(rows, 400), SPECTRALIS_AXIAL_UM, lateral_um, split="train")
+    name = f"simulated/{seed}.png"
+    return LabelledScan(
+        name,
+        name,
+        bscan.grey.astype(np.uint8),
+        _on_image(rows, 400),
+        SPECTRALIS_AXIAL_UM,
+        lateral_um,
+        split="train",
+        lesions=_as_labels(bscan.masks),
+        landmarks={"fovea": fovea_label(np.hypot(*points.T)), "hole": np.zeros(512), "disc": bscan.disc * 1.0},
+        anatomy=ANATOMY,
+    )
 
 
 def painted(seed: int, scan: LabelledScan) -> LabelledScan:
-    """Lesions, or more of them, in a scan whose retinal surfaces are labelled in every column."""
+    """Lesions in a scan that has no fluid, and whose retinal surfaces are labelled in every column."""
     rng = np.random.default_rng(seed)
+    lesions = lesions_along(seed, _from_fovea_mm(scan, rng), DISEASES[rng.integers(len(DISEASES))])
+    result = _paint(scan, lesions, rng)
+    if rng.random() < 0.15:
+        result = with_membrane(result, rng)
+    return _as_scan(f"painted/{seed}.png", scan, result)
+
+
+def puckered(seed: int, scan: LabelledScan) -> LabelledScan:
+    """An epiretinal membrane on a scan like those that `painted` takes."""
+    rng = np.random.default_rng(seed)
+    result = _paint(scan, lesions_along(seed, _from_fovea_mm(scan, rng), ()), rng)
+    return _as_scan(f"puckered/{seed}.png", scan, with_membrane(result, rng))
+
+
+def holed(seed: int, scan: LabelledScan) -> LabelledScan:
+    """A full-thickness or a lamellar hole, with swollen edges, in a scan through the fovea."""
+    rng = np.random.default_rng(seed)
+    points = _from_fovea_mm(scan, rng)
+    full_thickness = rng.random() < 0.65
+    swelling_um = rng.uniform(20, 300 if full_thickness else 140) * np.exp(
+        -((points[:, 0] / rng.uniform(0.5, 1.2)) ** 2)
+    )
+    lesions = dataclasses.replace(lesions_along(seed, points, ()), edema_um=swelling_um)
+    result = _paint(scan, lesions, rng)
+    if rng.random() < 0.25:
+        result = with_membrane(result, rng)
+    result, is_open = with_hole(result, scan.landmarks["fovea"].argmax(), full_thickness=full_thickness, rng=rng)
+    made = _as_scan(f"holed/{seed}.png", scan, result)
+    return dataclasses.replace(made, landmarks={**scan.landmarks, "hole": is_open * 1.0})
+
+
+def _from_fovea_mm(scan: LabelledScan, rng: np.random.Generator) -> np.ndarray:
+    """Each A-scan's place (ascan, 2) relative to the fovea, as far as the scan's label tells."""
+    label = scan.landmarks["fovea"]
+    if label.max() > 0.02:
+        column, miss_mm = label.argmax(), FOVEA_SD_MM * np.sqrt(-2 * np.log(label.max()))
+    else:
+        column, miss_mm = rng.uniform(0.3, 0.7) * len(label), rng.uniform(0, 0.8)
+    along_mm = (np.arange(len(label)) - column) * scan.lateral_um / 1000
+    return np.stack([along_mm, np.full(len(label), miss_mm)], axis=1)
+
+
+def _paint(scan: LabelledScan, lesions: Lesions, rng: np.random.Generator) -> Painted:
     # Room above the retina for the tallest lesions, and nothing far below it.
-    top, bottom = max(int(scan.rows[0].min()) - 150, 0), int(scan.rows[BM].max()) + 170
+    top, bottom = max(int(scan.rows[ILM].min()) - 150, 0), int(scan.rows[BM].max()) + 170
+    rows = scan.rows - top
+    has_inner_layers = np.isfinite(rows[RNFL:]).all()
     grey = scan.grey[top:bottom].astype(np.float32)
-    points = _line(rng, grey.shape[1], scan.lateral_um, shift_mm=0.5, miss_mm=0.35)
-    lesions = lesions_along(seed, points, DISEASES[rng.integers(len(DISEASES))])
-    grey, rows = paint_lesions(grey, scan.rows - top, lesions, lateral_um=scan.lateral_um, rng=rng)
-    changes = {"name": f"painted/{seed}.png", "grey": grey.astype(np.uint8), "rows": _on_image(rows, len(grey))}
-    return dataclasses.replace(scan, **changes)
+    result = paint_lesions(
+        grey, rows if has_inner_layers else rows[:RNFL], lesions, lateral_um=scan.lateral_um, rng=rng
+    )
+    return result if has_inner_layers else result._replace(rows=np.vstack([result.rows, rows[RNFL:] * np.nan]))
+
+
+def _as_scan(name: str, host: LabelledScan, result: Painted) -> LabelledScan:
+    rows = _on_image(result.rows, len(result.grey))
+    # Under a tall lesion the choroid is in shadow, and whether its border can be seen is left open.
+    rows[CSI, (rows[BM] - rows[RPE] > 45) & np.isfinite(rows[CSI])] = np.nan
+    grey = result.grey.astype(np.uint8)
+    return dataclasses.replace(host, name=name, grey=grey, rows=rows, lesions=_as_labels(result.masks))
+
+
+def _as_labels(masks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        name: masks[name].astype(np.int8) if np.any(masks.get(name)) else NO_LESION for name in ANATOMY.lesion_names
+    }
 
 
 def reshaped(seed: int, scan: LabelledScan) -> LabelledScan:
@@ -100,13 +177,19 @@ def reshaped(seed: int, scan: LabelledScan) -> LabelledScan:
     grey = take_rows(scan.grey, taken) * ((taken > 0) & (taken < height - 1))
     moved = np.array([np.interp(scan.rows[:, x], source[:, x], target[:, x]) for x in columns]).T
     rows = _on_image(np.where(np.isinf(scan.rows), ABSENT, moved), len(grey))
-    return dataclasses.replace(scan, name=f"reshaped/{seed}.png", grey=grey.astype(np.uint8), rows=rows)
+    nearest = taken.round().clip(0, height - 1).astype(int)
+    lesions = {
+        name: mask if len(mask) == 1 else np.take_along_axis(mask, nearest, axis=0)
+        for name, mask in scan.lesions.items()
+    }
+    name = f"reshaped/{seed}.png"
+    return dataclasses.replace(scan, name=name, grey=grey.astype(np.uint8), rows=rows, lesions=lesions)
 
 
 def veiled(seed: int, scan: LabelledScan) -> LabelledScan:
     """The scan with a posterior hyaloid over it, which hangs from the retina or floats free, and with floaters.
 
-    The sheet is dim: a bright one is an epiretinal membrane, which the ILM follows.
+    The sheet is dim: a bright one is an epiretinal membrane.
     """
     known = np.flatnonzero(np.isfinite(scan.rows[ILM]))
     if len(known) < 50:
@@ -139,7 +222,8 @@ def unreadable(seed: int, scan: LabelledScan) -> LabelledScan:
         shapes = np.tanh(blotches(rng, shape, *rng.uniform(4, 150, 2)) * rng.uniform(0.5, 20))
         grey = rng.uniform(0, 130) + rng.uniform(0, 90) * shapes + rng.normal(0, rng.uniform(0, 50), shape)
     changes = {"name": f"unreadable/{seed}.png", "grey": grey.clip(0, 255).astype(np.uint8)}
-    return dataclasses.replace(scan, rows=np.full_like(scan.rows, ABSENT), **changes)
+    nowhere = dict.fromkeys(ANATOMY.landmarks, np.zeros(scan.grey.shape[1]))
+    return dataclasses.replace(scan, rows=np.full_like(scan.rows, ABSENT), landmarks=nowhere, **changes)
 
 
 def faded(seed: int, scan: LabelledScan) -> LabelledScan:
@@ -165,7 +249,8 @@ def cut_short(seed: int, scan: LabelledScan) -> LabelledScan:
         height = max(int(np.median(scan.rows[BM].clip(max=900)) - rng.uniform(0, 60)), 64)
     rows = _on_image(scan.rows, height)
     rows[CSI] = np.select([rows[CSI] < height - 8, np.isinf(rows[BM])], [rows[CSI], ABSENT], np.nan)
-    return dataclasses.replace(scan, name=f"cut/{seed}.png", grey=scan.grey[:height], rows=rows)
+    lesions = {name: mask[:height] for name, mask in scan.lesions.items()}
+    return dataclasses.replace(scan, name=f"cut/{seed}.png", grey=scan.grey[:height], rows=rows, lesions=lesions)
 
 
 def _on_image(rows: np.ndarray, height: int) -> np.ndarray:

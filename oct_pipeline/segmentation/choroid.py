@@ -1,5 +1,7 @@
 """Deciding where the choroid can be measured, and steadying it across a volume."""
 
+import dataclasses
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -32,4 +34,4 @@ def steady_choroid(surfaces: Surfaces, geometry: Geometry) -> Surfaces:
     around = thickness[torch.from_numpy(nearest)].where(close, torch.nan)
     seen = 2 * around.isfinite().sum(dim=1) >= close.sum(dim=1)
     rows[CSI] = rows[BM] + around.nanquantile(0.5, dim=1).where(seen, torch.nan)
-    return Surfaces(rows, confidence)
+    return dataclasses.replace(surfaces, rows=rows)

@@ -10,18 +10,23 @@ from typing import Any
 import safetensors
 import safetensors.torch
 
-from oct_pipeline.anatomy import SURFACES
+from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.errors import InputError
-from oct_pipeline.segmentation.networks import NETWORKS, Network
+from oct_pipeline.segmentation.compact import Compact
+from oct_pipeline.segmentation.deeplab import DeepLab
+from oct_pipeline.segmentation.network import Network, NetworkName
 
-FORMAT_VERSION = 2
+NETWORKS: dict[NetworkName, type[Network]] = {"compact": Compact, "deeplabv3-resnet50": DeepLab}
+FORMAT_VERSION = 3
 MODEL_FILE = "model.safetensors"
 _KEY = "oct_pipeline"
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained network, with what its file says of it."""
+
     network: Network
     surfaces: tuple[str, ...]
     """The surfaces that it was taught; the others are unmeasurable."""
@@ -29,9 +34,15 @@ class Model:
     sha256: str
 
 
-def model_bytes(network: Network, *, surfaces: tuple[str, ...] = SURFACES, training: Mapping[str, Any]) -> bytes:
-    """The content of a model file."""
-    about = {"format_version": FORMAT_VERSION, "network": network.name, "surfaces": surfaces, "training": training}
+def model_bytes(network: Network, *, surfaces: tuple[str, ...] | None = None, training: Mapping[str, Any]) -> bytes:
+    """The content of a model file. `surfaces` are those that the network was taught, by default all of its own."""
+    about = {
+        "format_version": FORMAT_VERSION,
+        "network": network.name,
+        "anatomy": network.anatomy.to_dict(),
+        "surfaces": network.anatomy.surface_names if surfaces is None else surfaces,
+        "training": training,
+    }
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
     return safetensors.torch.save(weights, {_KEY: json.dumps(about)})
 
@@ -60,14 +71,15 @@ def load_model(model: str | Path) -> Model:
             about = json.loads((file.metadata() or {})[_KEY])
         if about["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to use it")
-        network = NETWORKS[about["network"]]()
+        anatomy = Anatomy.from_dict(about["anatomy"]) if about["format_version"] >= 3 else SEVEN_SURFACES
+        network = NETWORKS[about["network"]](anatomy)
         weights = safetensors.torch.load_file(path)
         if about["format_version"] == 1:
             # These parts of `compact` are not in format 1, and as they are made they change nothing.
             fresh = network.state_dict()
             weights |= {name: fresh[name] for name in fresh if name.startswith(("deeper.", "refine.", "sides."))}
         network.load_state_dict(weights)
-    except (safetensors.SafetensorError, KeyError, RuntimeError, json.JSONDecodeError) as error:
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is not a model written by `oct-pipeline train`") from error
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
     return Model(network.eval(), tuple(about["surfaces"]), about["training"], digest)

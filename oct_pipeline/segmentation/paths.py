@@ -1,25 +1,45 @@
 """The best connected path of each surface across a B-scan, by dynamic programming."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 import numba
 import numpy as np
 
-from oct_pipeline.anatomy import BM, CSI, ELM, EZ, ILM, OPL, RPE
+from oct_pipeline.anatomy import Anatomy
 
-# The surest first; each is confined by those found before it.
-SEARCH_ORDER = (ILM, BM, RPE, EZ, ELM, OPL, CSI)
-# Inner segments are never longer than this (about 45 um), so the ELM rides on the EZ.
-_MAX_IS_CELLS = 6
-# Log-likelihood that a path pays for each cell that it leaves the bowl. BM stays flat under any lesion.
-_STIFFNESS = (0.8, 1.0, 0.8, 0.8, 0.8, 6.0, 2.5)
 # No column counts for more than this against a path, so that one shadowed A-scan cannot tear it.
 _WORST = 12.0
 
 
+class PathPriors(NamedTuple):
+    """The anatomy table as arrays for compiled code. All but `order` have one value for each surface."""
+
+    order: np.ndarray
+    """The surfaces to trace, the surest first."""
+    depth: np.ndarray
+    stiffness: np.ndarray
+    follows: np.ndarray
+    """The index of the surface that it follows, or -1 for the curve of the eye."""
+    max_gap: np.ndarray
+
+
+def path_priors(anatomy: Anatomy, taught: Collection[str]) -> PathPriors:
+    names, surfaces = anatomy.surface_names, anatomy.surfaces
+    return PathPriors(
+        order=np.array([index for index in anatomy.search_order if names[index] in taught], np.int64),
+        depth=np.array([surface.depth for surface in surfaces], np.float64),
+        stiffness=np.array([surface.stiffness for surface in surfaces], np.float32),
+        follows=np.array([names.index(s.follows) if s.follows in taught else -1 for s in surfaces], np.int64),
+        max_gap=np.array([surface.max_gap_cells for surface in surfaces], np.int64),
+    )
+
+
 @numba.njit(cache=True, nogil=True)
 def best_paths(
-    scores: np.ndarray, peaks: np.ndarray, presence: np.ndarray, bowl: np.ndarray, taught: np.ndarray
+    scores: np.ndarray, peaks: np.ndarray, presence: np.ndarray, bowl: np.ndarray, priors: PathPriors
 ) -> np.ndarray:
-    """The row of each `taught` surface in each column, shape (image, surface, column), never crossing.
+    """The row of each surface in each column, shape (image, surface, column), never crossing.
 
     `scores` are log-odds (image, row, column, surface). `peaks`, each column's highest score, and `presence`, the
     probability that the surface is in that column at all, are (image, surface, column). Following `bowl`, the
@@ -29,26 +49,26 @@ def best_paths(
     paths = np.zeros((images, surfaces, width), np.int64)
     total = np.empty((width, height), np.float32)
     for image in range(images):
-        first, last = np.zeros((surfaces, width), np.int64), np.full((surfaces, width), height - 1)
-        for surface in SEARCH_ORDER:
-            if not taught[surface]:
-                continue
+        first = np.zeros((surfaces, width), np.int64)
+        last = np.full((surfaces, width), height - 1)
+        for surface in priors.order:
             guide = bowl[image]
-            if surface == ELM and taught[EZ]:
-                guide = paths[image, EZ]
-                first[ELM] = np.maximum(first[ELM], guide - _MAX_IS_CELLS)
+            if priors.follows[surface] >= 0:
+                guide = paths[image, priors.follows[surface]]
+                if priors.max_gap[surface]:
+                    first[surface] = np.maximum(first[surface], guide - priors.max_gap[surface])
+                    last[surface] = np.minimum(last[surface], guide + priors.max_gap[surface])
             for x in range(width):
                 peak, weight = peaks[image, surface, x], presence[image, surface, x]
                 for y in range(first[surface, x], last[surface, x] + 1):
                     total[x, y] = weight * min(peak - scores[image, y, x, surface], np.float32(_WORST))
             path = paths[image, surface]
-            _trace(total, first[surface], last[surface], guide, np.float32(_STIFFNESS[surface]), path)
-            for x in range(width):
-                for other in range(surfaces):
-                    if other > surface:
-                        first[other, x] = max(first[other, x], path[x])
-                    else:
-                        last[other, x] = min(last[other, x], path[x])
+            _trace(total, first[surface], last[surface], guide, priors.stiffness[surface], path)
+            for other in range(surfaces):
+                if priors.depth[other] > priors.depth[surface]:
+                    first[other] = np.maximum(first[other], path)
+                else:
+                    last[other] = np.minimum(last[other], path)
     return paths
 
 

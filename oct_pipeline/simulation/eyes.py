@@ -7,7 +7,7 @@ import numpy as np
 from oct_pipeline.anatomy import CSI, ILM
 from oct_pipeline.errors import InputError
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Eye, Geometry, Scan
-from oct_pipeline.simulation.anatomy import healthy_anatomy
+from oct_pipeline.simulation.healthy_shape import healthy_shape
 from oct_pipeline.simulation.lesions import lesions_along
 from oct_pipeline.simulation.painting import paint_lesions
 from oct_pipeline.simulation.rendering import render_bscan
@@ -15,20 +15,35 @@ from oct_pipeline.simulation.rendering import render_bscan
 
 @dataclass(frozen=True, eq=False)
 class SimulatedBscan:
-    """Float greys (row, ascan) and true rows (surface, ascan), which are NaN under the ILM in the optic disc."""
+    """Float greys (row, ascan), and the truth. `rows` (surface, ascan) are the ten surfaces of `PAINTED_ANATOMY`.
+
+    In the optic disc they are NaN under the ILM.
+    """
 
     grey: np.ndarray
     rows: np.ndarray
     csi_contrast: np.ndarray
     """For each A-scan, the step across the CSI in units of the noise."""
+    masks: dict[str, np.ndarray]
+    """The painted lesions (row, ascan), by name; empty in a healthy eye."""
+    disc: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedEye:
     """An eye whose anatomy, lesions and image quality all follow from `seed`.
 
-    `lesions` are any of `drusen`, `ped`, `srf`, `shrm`, `cysts`, `atrophy` and `scar`. A `myopic` eye has a thin
-    choroid and a deep bowl. `fovea_mm` is on the localizer.
+    Args:
+        seed: which eye it is.
+        eye: `OD`, `OS` or `unknown`.
+        lesions: any of `drusen`, `ped`, `srf`, `shrm`, `cysts`, `atrophy` and `scar`.
+        myopic: gives it a thin choroid and a deep bowl.
+        fovea_mm: the fovea's place on the localizer, in millimetres.
+
+    >>> line = Geometry.raster(bscans=1, ascans=128, axial_um=3.87167, lateral_um=46, bscan_um=0)
+    >>> scan, true_rows = SimulatedEye(seed=1, lesions=("drusen",)).scan(line)
+    >>> scan.grey.shape, true_rows.shape
+    ((1, 496, 128), (7, 1, 128))
     """
 
     seed: int = 0
@@ -43,21 +58,24 @@ class SimulatedEye:
         """One B-scan through `points_mm` (ascan, 2), with the subfoveal BM (or, if `level`, its mean) at `bm_row`."""
         lateral_um = float(np.linalg.norm(points_mm[1] - points_mm[0]) * 1000)
         from_fovea = (points_mm - self.fovea_mm) * (-1 if self.eye == "OS" else 1, 1)
-        anatomy = healthy_anatomy(self.seed, from_fovea, myopic=self.myopic)
-        top_um = bm_row * SPECTRALIS_AXIAL_UM - level * anatomy.surfaces_um[-2].mean()
-        rows = (anatomy.surfaces_um + top_um) / SPECTRALIS_AXIAL_UM
-        borders = (anatomy.inner_borders_um + top_um) / SPECTRALIS_AXIAL_UM
+        shape = healthy_shape(self.seed, from_fovea, myopic=self.myopic)
+        top_um = bm_row * SPECTRALIS_AXIAL_UM - level * shape.surfaces_um[-2].mean()
+        rows = (shape.surfaces_um + top_um) / SPECTRALIS_AXIAL_UM
+        borders = (shape.inner_borders_um + top_um) / SPECTRALIS_AXIAL_UM
         look = np.random.default_rng([self.seed, 2])
         grey, csi_contrast = render_bscan(
-            rows, borders, anatomy.disc, height=height, lateral_um=lateral_um, look=look, rng=rng
+            rows, borders, shape.disc, height=height, lateral_um=lateral_um, look=look, rng=rng
         )
+        rnfl, _, ipl, inl = borders
+        rows = np.vstack([rows, rnfl, ipl, inl])
+        masks: dict[str, np.ndarray] = {}
         if self.lesions:
             lesions = lesions_along(self.seed, from_fovea, self.lesions)
             # One stream for every B-scan, so that a lesion is of the same kind all the way through.
             style = np.random.default_rng([self.seed, 3])
-            grey, rows = paint_lesions(grey, rows, lesions, lateral_um=lateral_um, rng=style)
-        rows[ILM + 1 : CSI + 1, anatomy.disc] = np.nan
-        return SimulatedBscan(grey, rows.astype(np.float32), csi_contrast)
+            grey, rows, masks = paint_lesions(grey, rows, lesions, lateral_um=lateral_um, rng=style)
+        rows[ILM + 1 :, shape.disc] = np.nan
+        return SimulatedBscan(grey, rows.astype(np.float32), csi_contrast, masks, shape.disc)
 
     def scan(self, geometry: Geometry, *, height: int = 496) -> tuple[Scan, np.ndarray]:
         """The scan that a Spectralis would take, and its true rows (surface, bscan, ascan)."""
@@ -68,5 +86,6 @@ class SimulatedEye:
         rows = np.empty((CSI + 1, geometry.bscans, geometry.ascans), np.float32)
         for index, points_mm in enumerate(geometry.positions_mm()):
             bscan = self.bscan(points_mm, height=height, bm_row=0.62 * height, rng=rng)
-            grey[index], rows[:, index] = bscan.grey, bscan.rows
+            grey[index] = bscan.grey
+            rows[:, index] = bscan.rows[: CSI + 1]
         return Scan(grey, np.ones(grey.shape, bool), geometry, self.eye), rows

@@ -3,26 +3,45 @@
 Each column is stretched between its surfaces to make room, so real tissue keeps its texture; then the gaps are filled.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter
 
-from oct_pipeline.anatomy import BM, CSI
+from oct_pipeline.anatomy import BM, CSI, KNOWN_ANATOMY
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.cysts import cyst_row, giant_cysts
 from oct_pipeline.simulation.lesions import Lesions
 from oct_pipeline.simulation.textures import band, below, blotches, depth_below, depth_profile, take_rows, wobble
 
+# The surfaces that painting can carry, and the lesions for which it gives masks.
+PAINTED_ANATOMY = KNOWN_ANATOMY.select(["rnfl", "ipl", "inl", "irf", "srf", "shrm", "fovea", "hole", "disc"])
+
+
+class Painted(NamedTuple):
+    grey: np.ndarray
+    """Floats (row, ascan)."""
+    rows: np.ndarray
+    """The surfaces that were given (surface, ascan), where they now lie."""
+    masks: dict[str, np.ndarray]
+    """For `irf`, `srf` and `shrm`, true in the pixels (row, ascan) that were painted as such."""
+
 
 def paint_lesions(
     grey: np.ndarray, rows: np.ndarray, lesions: Lesions, *, lateral_um: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The diseased B-scan (row, ascan) and its surfaces (surface, ascan). BM and the CSI do not move."""
+) -> Painted:
+    """A diseased copy of a B-scan. `rows` are the seven surfaces, or all ten of `PAINTED_ANATOMY`.
+
+    BM and the CSI do not move.
+    """
     height, width = grey.shape
     u = rng.uniform
     zoom = 11.5 / lateral_um
     ilm, opl, elm, ez, rpe, bm = rows[: BM + 1].astype(float)
+    if len(rows) > CSI + 1:
+        rnfl, ipl, inl = rows[CSI + 1 :].astype(float)
+    else:
+        rnfl, ipl, inl = (ilm + share * (opl - ilm) for share in (0.15, 0.62, 0.83))
     drusen, ped, shrm, srf, edema = (
         microns / SPECTRALIS_AXIAL_UM
         for microns in (lesions.drusen_um, lesions.ped_um, lesions.shrm_um, lesions.srf_um, lesions.edema_um)
@@ -54,18 +73,22 @@ def paint_lesions(
     raised = elm - new_elm
     squeezed = np.clip(spread(raised, u(8, 20)) - u(2, 10), np.minimum(spread(raised, 12), 0), None)
     onl = np.maximum(elm - opl + squeezed - raised, 0.3 * (elm - opl)) * (1 - u(0.7, 1) * spread(atrophy, 6))
-    outer_share = u(0.15, 0.95)
+    # At the fovea the inner layers part, so all the swelling there is under the OPL, and it often fills the pit.
+    parted = spread(np.clip(1 - (ipl - ilm - 5) / u(6, 16), 0, 1), u(2, 6))
+    edema = edema + spread(parted, u(4, 14)) * np.minimum(edema, max(u(-25, 55), 0))
+    outer_share = parted + (1 - parted) * u(0.15, 0.95)
     new_opl = np.minimum(opl - spread(opl - (new_elm - onl), 3) - outer_share * edema, new_elm)
     inner = opl - ilm + (1 - outer_share) * edema
-    new_ilm = np.minimum(ilm - spread(ilm - (new_opl - inner), 9), new_opl - 0.5 * inner)
+    new_ilm = np.minimum(ilm - spread(ilm - (new_opl - inner), u(4, 9)), new_opl - 0.5 * inner)
     # Swelling opens the inner nuclear layer and leaves the layers above it as they were.
-    inl, new_inl = ilm + 0.62 * (opl - ilm), new_ilm + 0.62 * (new_opl - new_ilm - (1 - outer_share) * edema)
-    new_inl = np.clip(new_inl, new_ilm, new_opl)
-    plexiform, new_plexiform = opl - 0.17 * (opl - ilm), np.maximum(new_opl - 0.17 * (opl - ilm), new_inl)
+    stretch = np.clip((new_opl - new_ilm - (1 - outer_share) * edema) / np.maximum(opl - ilm, 1e-3), 0.3, 1.6)
+    new_ipl = np.minimum(new_ilm + stretch * (ipl - ilm), new_opl)
+    new_inl = np.maximum(new_opl - (opl - inl), new_ipl)
+    new_rnfl = np.minimum(new_ilm + stretch * (rnfl - ilm), new_ipl)
 
     far = 2 * height
-    source = [ilm - far, ilm, inl, plexiform, opl, elm, ez, rpe, rpe, bm, bm, bm + far]
-    target = [new_ilm - far, new_ilm, new_inl, new_plexiform, new_opl, new_elm, new_ez, tips, rpe_top, rpe_base, bm]
+    source = [ilm - far, ilm, ipl, inl, opl, elm, ez, rpe, rpe, bm, bm, bm + far]
+    target = [new_ilm - far, new_ilm, new_ipl, new_inl, new_opl, new_elm, new_ez, tips, rpe_top, rpe_base, bm]
     taken = depth_profile(np.array([*target, bm + far]), np.array(source), np.arange(height, dtype=float))
     out = take_rows(grey, taken)
 
@@ -85,6 +108,7 @@ def paint_lesions(
         level = clear + turbid * (dark - clear) + 4 + (clear_noise + turbid * (dark_noise - clear_noise)) * speckle
         out[:] += where * (level - out)
 
+    cavities = np.zeros(out.shape, np.float32)
     if damage.any():
         fill(band(new_elm - 2, tips, height, 2) * np.clip(1.6 * damage, 0, 1), u(0.1, 0.45), 0.08)
     if edema.any():
@@ -135,29 +159,21 @@ def paint_lesions(
         floor = new_elm - 3 * (1 - damage) - u(0, 1)
         drawing: dict[str, Any] = {"height": height, "zoom": zoom, "rng": rng}
         cavities = np.maximum(
-            cyst_row(new_inl, new_plexiform, (1 - outer_share) * edema, **drawing),
+            cyst_row(new_ipl, new_inl, (1 - outer_share) * edema, **drawing),
             cyst_row(new_opl + 1, floor, outer_share * edema, **drawing),
         )
         if edema.max() > 12 and rng.random() < 0.5:
-            giants = giant_cysts(new_ilm + np.exp(u(1, 3.2)), floor, edema, **drawing)
+            giants = giant_cysts(new_opl + 1, floor, outer_share * edema, **drawing)
             cavities = np.maximum(cavities * (maximum_filter(giants, (3, 5)) < 0.5), giants)
-        if rng.random() < 0.15:
-            # Traction splits the inner retina under a taut, bright roof.
-            roof = new_ilm + u(4, 9)
-            split = np.clip(
-                u(0.2, 0.7) * edema * (u(0, 0.8) + wobble(rng, width, u(15, 70) * zoom)), 0, new_opl - roof - 8
-            )
-            fill(band(new_ilm, roof, height, 2) * np.clip(spread(split, 10) / 5, 0, 1), u(0.5, 1), 0.08)
-            cavities = np.maximum(cavities, band(roof, roof + split, height, 2))
         flood(cavities)
         # Swollen tissue dims the bands under it, and fluid much less.
         dimming = u(0, 0.45) * np.clip(edema - u(0.3, 1) * spread(cavities.sum(axis=0), 1), 0, 110)
         out -= below(new_elm - 4, height, 10) * dimming * np.clip(out / 130, 0, 1)
     foci = (blotches(rng, out.shape, 3, 2.2 * zoom) - u(2.1, 3.4)) * 3 * np.clip(stress + atrophy, 0, 1)
-    fill(np.clip(foci, 0, 1) * band(new_inl, new_ez + 3, height), u(0.6, 1))
+    fill(np.clip(foci, 0, 1) * band(new_ipl, new_ez + 3, height), u(0.6, 1))
     if edema.any() and rng.random() < 0.3:
         exudates = np.clip((blotches(rng, out.shape, u(4, 9), u(4, 12) * zoom) - u(1.3, 2.2)) * 3, 0, 1)
-        exudates *= band(new_plexiform, new_elm - 3, height) * np.clip(spread(edema, 25) / 10, 0, 1)
+        exudates *= band(new_inl, new_elm - 3, height) * np.clip(spread(edema, 25) / 10, 0, 1)
         fill(exudates, u(0.8, 1.1), 0.06)
         out -= np.clip(u(1, 6) * exudates.cumsum(axis=0), 0, 70) * (1 - exudates) * np.clip(out / 130, 0, 1)
 
@@ -170,8 +186,13 @@ def paint_lesions(
     if atrophy.any():
         reach = np.exp(-np.maximum(depth_below(bm, height), 0) / u(60, 200))
         out += below(bm, height, 2) * reach * atrophy * u(25, 70) * (1 + 0.25 * streaks)
-    new_rows = np.array([new_ilm, new_opl, new_elm, new_ez, new_rpe, bm, rows[CSI]], np.float32)
-    return np.clip(out, 0, 255), new_rows
+    new_rows = [new_ilm, new_opl, new_elm, new_ez, new_rpe, bm, rows[CSI], new_rnfl, new_ipl, new_inl]
+    masks = {
+        "irf": cavities > 0.35,
+        "srf": (band(tips, new_rpe, height) > 0.5) & (fluid > 1.5),
+        "shrm": (band(new_rpe, rpe_top, height) > 0.5) & (shrm > 2),
+    }
+    return Painted(np.clip(out, 0, 255), np.array(new_rows[: len(rows)], np.float32), masks)
 
 
 def _level(grey: np.ndarray, surface: np.ndarray) -> tuple[float, float]:

@@ -5,10 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.presets import read_settings, validated
-from oct_pipeline.segmentation.networks import COLUMN_MULTIPLE, ROW_MULTIPLE, NetworkName
+from oct_pipeline.segmentation.network import COLUMN_MULTIPLE, ROW_MULTIPLE, NetworkName
 
 
 class TrainingConfig(BaseModel):
@@ -19,7 +18,8 @@ class TrainingConfig(BaseModel):
     network: NetworkName = "deeplabv3-resnet50"
     initial_model: str | None = None
     encoder_weights: str | None = None
-    surfaces: tuple[str, ...] = Field(SURFACES, min_length=1)
+    surfaces: tuple[str, ...] | None = Field(None, min_length=1)
+    lesions: tuple[str, ...] | None = None
     epochs: int = Field(30, ge=1)
     crops_per_epoch: int | None = Field(None, ge=1)
     # DeepLabv3 normalises a globally pooled feature over the batch, which needs two images.
@@ -32,16 +32,13 @@ class TrainingConfig(BaseModel):
     validation_share: float = Field(0.2, ge=0, lt=1)
     keep: Literal["best", "last"] = "best"
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"] = "auto"
-    loader_workers: int = Field(0, ge=0)
+    loader_workers: int | None = Field(None, ge=0)
     seed: int = Field(0, ge=0)
 
-    @field_validator("surfaces")
+    @field_validator("surfaces", "lesions")
     @classmethod
-    def _known_surfaces(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        given = {name.strip().lower() for name in names}
-        if not given <= set(SURFACES):
-            raise ValueError(f"choose from {', '.join(SURFACES)}")
-        return tuple(name for name in SURFACES if name in given)
+    def _lower_case(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return names and tuple(dict.fromkeys(name.strip().lower() for name in names))
 
     @field_validator("encoder_weights")
     @classmethod

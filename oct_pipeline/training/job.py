@@ -1,27 +1,26 @@
 """`train`: from labelled B-scans to a model that `run` can use."""
 
-import dataclasses
 import hashlib
 import importlib.util
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 
-from oct_pipeline.anatomy import CSI, SURFACES
+from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.errors import InputError, MissingExtraError
 from oct_pipeline.segmentation.inference import Segmenter
-from oct_pipeline.segmentation.model_file import MODEL_FILE, Model, load_model, model_path
-from oct_pipeline.segmentation.networks import NETWORKS, DeepLab, Network
+from oct_pipeline.segmentation.model_file import MODEL_FILE, NETWORKS, Model, load_model, model_path
+from oct_pipeline.segmentation.network import Network
 from oct_pipeline.tensors import DeviceName, choose_device
 from oct_pipeline.training.config import TrainingConfig, load_config
 from oct_pipeline.training.datasets import read_dataset
-from oct_pipeline.training.labels import ABSENT, LabelledScan, split_by_patient
+from oct_pipeline.training.labels import LabelledScan, anatomy_of
+from oct_pipeline.training.reminders import with_reminders
 from oct_pipeline.training.run_folder import RunFolder, patients_trained_on, read_settings, refuse_finished
-
-_REMINDER_CONFIDENCE = 0.7
+from oct_pipeline.training.splitting import split_by_patient
 
 
 def train(
@@ -43,76 +42,114 @@ def train(
     where the exports of a results folder are, if they have moved. `devices` is the number of GPUs (or CPU processes)
     on each of `nodes` machines.
     """
-    if not all(importlib.util.find_spec(name) for name in ("lightning", "timm")):
-        raise MissingExtraError("training", "train")
-    from oct_pipeline.training.loop import fit
-
     settings = config if isinstance(config, TrainingConfig) else load_config(config)
-    target, out = choose_device(device), Path(out)
-    if min(devices, nodes) < 1 or (target.type == "cuda" and devices > torch.cuda.device_count()):
-        raise InputError("devices and nodes must be at least 1, and devices at most the number of GPUs")
-    refuse_finished(out)
-    initial = load_model(settings.initial_model) if settings.initial_model else None
-    network = _starting_network(settings, initial)
-
-    scans, failures = read_dataset(Path(data), manifest=manifest, exports=exports, surfaces=settings.surfaces)
+    _check_request(Path(out), device, devices, nodes)
+    scans, failures = read_dataset(Path(data), manifest=manifest, exports=exports)
     for failure in failures:
         logging.getLogger("oct_pipeline").warning("Left out %s: %s", failure.source, failure.reason)
+    return train_on(scans, settings, out=Path(out), device=device, devices=devices, nodes=nodes, progress=progress)
+
+
+def train_on(
+    scans: Sequence[LabelledScan],
+    settings: TrainingConfig,
+    *,
+    out: Path,
+    device: DeviceName = "auto",
+    devices: int = 1,
+    nodes: int = 1,
+    progress: bool = False,
+) -> Path:
+    """`train`, for B-scans that are already in memory."""
+    from oct_pipeline.training.loop import fit
+
+    initial = load_model(settings.initial_model) if settings.initial_model else None
+    known = initial.network.anatomy if initial else SEVEN_SURFACES
+    offered = known.merged(anatomy_of(scans))
+    wanted = _wanted_names(settings, offered)
+    scans = [scan.with_anatomy(offered, keep=wanted) for scan in scans]
+    scans = [scan for scan in scans if scan.is_labelled]
+    if not scans:
+        raise InputError("no B-scan has labels for the surfaces and lesions that the settings name")
     training, validation = split_by_patient(scans, validation_share=settings.validation_share, seed=settings.seed)
-    labelled = np.any([np.isfinite(scan.rows).any(axis=1) for scan in training], axis=0)
-    inherited = np.isin(SURFACES, initial.surfaces if initial else ()) & ~labelled
-    about = settings.model_dump() | {
-        "initial_model": initial and initial.sha256,
-        "encoder_weights": settings.encoder_weights and Path(settings.encoder_weights).name,
-        "processes": devices * nodes,
-    }
-    before = read_settings(model_path(settings.initial_model).parent) if settings.initial_model else {}
-    particulars = {
-        "processes": devices * nodes,
-        "data_sha256": _fingerprint(scans),
-        "training_patients": sorted({scan.patient for scan in training}),
-        "initial_model_patients": sorted(patients_trained_on(before)),
-        "validation_patients": sorted({scan.patient for scan in validation}),
-    }
-    taught = tuple(name for name, known in zip(SURFACES, labelled | inherited, strict=True) if known)
-    folder = RunFolder(out, about, settings.model_dump() | particulars, taught)
+    labelled = set().union(*(scan.shown_names for scan in training))
+    learnt_before = {*initial.surfaces, *known.lesion_names, *known.landmarks} if initial else set()
+    anatomy = offered.select(labelled | learnt_before)
+    training, validation = ([scan.with_anatomy(anatomy) for scan in side] for side in (training, validation))
+    taught = tuple(name for name in anatomy.surface_names if name in labelled | learnt_before)
+    network = _starting_network(settings, initial, anatomy)
+
+    folder = RunFolder(
+        out,
+        about=_shareable_settings(settings, initial, processes=devices * nodes),
+        settings=_all_settings(settings, training, validation, processes=devices * nodes),
+        taught=taught,
+    )
     folder.check_resumable()
-    if initial and inherited.any():
+    if initial and learnt_before - labelled:
         segmenter = Segmenter(initial, device=device)
-        training = [_with_reminders(scan, segmenter, inherited) for scan in training]
+        training = [with_reminders(scan, segmenter, learnt_before - labelled) for scan in training]
+    target = choose_device(device)
     fit(network, settings, training, validation, folder, device=target, devices=devices, nodes=nodes, progress=progress)
     return out / MODEL_FILE
 
 
-def _starting_network(settings: TrainingConfig, initial: Model | None) -> Network:
+def _check_request(out: Path, device: DeviceName, devices: int, nodes: int) -> None:
+    if not importlib.util.find_spec("lightning"):
+        raise MissingExtraError("training", "train")
+    on_cuda = choose_device(device).type == "cuda"
+    if min(devices, nodes) < 1 or (on_cuda and devices > torch.cuda.device_count()):
+        raise InputError("devices and nodes must be at least 1, and devices at most the number of GPUs")
+    refuse_finished(out)
+
+
+def _wanted_names(settings: TrainingConfig, offered: Anatomy) -> set[str]:
+    """The labels to learn from: all that there are, unless the settings narrow them."""
+    wanted = set(offered.landmarks)
+    for key, names in (("surfaces", offered.surface_names), ("lesions", offered.lesion_names)):
+        chosen = names if getattr(settings, key) is None else getattr(settings, key)
+        if unknown := [name for name in chosen if name not in names]:
+            raise InputError(f'{key}: nothing is labelled "{unknown[0]}"; choose from {", ".join(names) or "none"}')
+        wanted.update(chosen)
+    return wanted
+
+
+def _starting_network(settings: TrainingConfig, initial: Model | None, anatomy: Anatomy) -> Network:
     torch.manual_seed(settings.seed)
-    network = initial.network if initial else NETWORKS[settings.network]()
+    network = initial.network.with_anatomy(anatomy) if initial else NETWORKS[settings.network](anatomy)
     if network.name != settings.network:
         raise InputError(f'initial_model is a {network.name} network; set network = "{network.name}"')
-    if settings.encoder_weights and isinstance(network, DeepLab):
-        from oct_pipeline.training.imagenet import load_encoder
-
-        load_encoder(network, settings.encoder_weights)
+    if settings.encoder_weights:
+        network.load_encoder(settings.encoder_weights)
     return network
 
 
-def _with_reminders(scan: LabelledScan, segmenter: Segmenter, surfaces: np.ndarray) -> LabelledScan:
-    """The scan with the initial model's own lines for `surfaces`, which would otherwise drift unseen.
+def _shareable_settings(settings: TrainingConfig, initial: Model | None, *, processes: int) -> dict[str, Any]:
+    """The settings without any path."""
+    return settings.model_dump() | {
+        "initial_model": initial.sha256 if initial else None,
+        "encoder_weights": Path(settings.encoder_weights).name if settings.encoder_weights else None,
+        "processes": processes,
+    }
 
-    A line is used where the model is sure of it and it crosses none of the user's.
-    """
-    found = segmenter(scan.as_scan())
-    rows, confidence = found.rows[:, 0].cpu().numpy(), found.confidence[:, 0].cpu().numpy()
-    given = np.where(np.isfinite(scan.rows), scan.rows, np.nan)
-    crosses = (rows < np.fmax.accumulate(given)) | (rows > np.fmin.accumulate(given[::-1])[::-1])
-    reminders = np.where((confidence > _REMINDER_CONFIDENCE) & ~crosses, rows, np.nan)
-    reminders[CSI, confidence[CSI] < 0.1] = ABSENT
-    return dataclasses.replace(scan, rows=np.where(surfaces[:, None], reminders, scan.rows))
+
+def _all_settings(
+    settings: TrainingConfig, training: Sequence[LabelledScan], validation: Sequence[LabelledScan], *, processes: int
+) -> dict[str, Any]:
+    before = read_settings(model_path(settings.initial_model).parent) if settings.initial_model else {}
+    return settings.model_dump() | {
+        "processes": processes,
+        "data_sha256": _fingerprint([*training, *validation]),
+        "training_patients": sorted({scan.patient for scan in training}),
+        "initial_model_patients": sorted(patients_trained_on(before)),
+        "validation_patients": sorted({scan.patient for scan in validation}),
+    }
 
 
 def _fingerprint(scans: Sequence[LabelledScan]) -> str:
     digest = hashlib.sha256()
     for scan in scans:
-        digest.update(scan.grey.tobytes() + scan.rows.tobytes())
+        for values in (scan.grey, scan.rows, *scan.lesions.values(), *scan.landmarks.values()):
+            digest.update(values.tobytes())
         digest.update(f"{scan.axial_um} {scan.lateral_um} {scan.weight}".encode())
     return digest.hexdigest()

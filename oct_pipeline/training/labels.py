@@ -1,31 +1,43 @@
-"""Labelled B-scans, and their split by patient."""
+"""Labelled B-scans."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from oct_pipeline.errors import InputError
+from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.scan import Geometry, Scan
 
-# In an array of labels NaN means "not labelled"; this means "labelled as not there to be seen".
+# In an array of rows NaN means "not labelled"; this means "labelled as not there to be seen".
 ABSENT = np.inf
+# A lesion's mask holds 1 for the lesion, 0 for anything else, and this for pixels that are not labelled.
+UNLABELLED = -1
+NO_LESION = np.zeros((1, 1), np.int8)
+# The fovea's label falls off as a Gaussian of this width in the distance from its centre.
+FOVEA_SD_MM = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledScan:
-    """A B-scan as uint8 greys (row, ascan) with its labelled rows (surface, ascan)."""
+    """A B-scan as uint8 greys (row, ascan), with whatever is labelled in it."""
 
     name: str
     patient: str
     grey: np.ndarray
     rows: np.ndarray
+    """Shape (surface, ascan), for the surfaces of `anatomy`."""
     axial_um: float
     lateral_um: float
     weight: float = 1.0
     split: str = ""
     volume: str = ""
     """For a B-scan of an export, the scan's id."""
+    lesions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """An int8 mask for each labelled class. To spare memory it may be any shape that broadcasts to the image's."""
+    landmarks: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For each labelled landmark, a value from 0 to 1 for each A-scan, or NaN."""
+    anatomy: Anatomy = SEVEN_SURFACES
 
     def as_scan(self) -> Scan:
         """The B-scan as a line scan of an unknown eye."""
@@ -34,25 +46,37 @@ class LabelledScan:
         )
         return Scan(self.grey[None], np.broadcast_to(self.grey.any(axis=0), (1, *self.grey.shape)), geometry, "unknown")
 
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.lesions or self.landmarks) or not np.isnan(self.rows).all()
 
-def split_by_patient(
-    scans: Sequence[LabelledScan], *, validation_share: float, seed: int
-) -> tuple[list[LabelledScan], list[LabelledScan]]:
-    """Training and validation scans with no patient in both. Patients whose `split` is set go where it says."""
+    @property
+    def shown_names(self) -> set[str]:
+        """The surfaces, lesions and landmarks of which it labels an example, rather than only an absence."""
+        placed = np.isfinite(self.rows).any(axis=1)
+        names = {name for name, is_placed in zip(self.anatomy.surface_names, placed, strict=True) if is_placed}
+        return names | {name for name, labels in {**self.lesions, **self.landmarks}.items() if (labels > 0.5).any()}
 
-    if nameless := [scan.name for scan in scans if not scan.patient]:
-        raise InputError(f"{nameless[0]} has no patient id, so it could straddle the split; supply ids with --manifest")
+    def with_anatomy(self, anatomy: Anatomy, *, keep: Collection[str] | None = None) -> "LabelledScan":
+        """With its rows in the order of `anatomy`, and only those labels that `anatomy` and `keep` name."""
+        names = set(anatomy.names if keep is None else keep) & set(anatomy.names)
+        rows = np.full((len(anatomy.surfaces), self.grey.shape[1]), np.nan, np.float32)
+        for name, line in zip(self.anatomy.surface_names, self.rows, strict=True):
+            if name in names:
+                rows[anatomy.surface_names.index(name)] = line
+        lesions = {name: mask for name, mask in self.lesions.items() if name in names}
+        landmarks = {name: values for name, values in self.landmarks.items() if name in names}
+        return dataclasses.replace(self, rows=rows, lesions=lesions, landmarks=landmarks, anatomy=anatomy)
 
-    def key(scan: LabelledScan) -> str:
-        return scan.patient.casefold()
 
-    training, validation, free = ({key(scan) for scan in scans if scan.split == s} for s in ("train", "validation", ""))
-    if both := sorted(training & validation):
-        raise InputError(f"patient {both[0]} is marked both train and validation; one patient belongs on one side")
-    free -= training | validation
-    wanted = max(round(validation_share * len(training | validation | free)), 1) - len(validation)
-    validation |= set(np.random.default_rng(seed).permutation(sorted(free))[: max(wanted, 0)])
-    held_out = [scan for scan in scans if key(scan) in validation]
-    if not 0 < len(held_out) < len(scans):
-        raise InputError("training needs at least two patients: one to learn from and one to validate on")
-    return [scan for scan in scans if key(scan) not in validation], held_out
+def fovea_label(distance_mm: np.ndarray) -> np.ndarray:
+    """The label of A-scans that lie at these distances from the fovea's centre."""
+    return np.exp(-0.5 * (distance_mm / FOVEA_SD_MM) ** 2).astype(np.float32)
+
+
+def anatomy_of(scans: Sequence[LabelledScan]) -> Anatomy:
+    """Every row that any of the scans has."""
+    anatomy = SEVEN_SURFACES
+    for other in dict.fromkeys(scan.anatomy for scan in scans):
+        anatomy = anatomy.merged(other)
+    return anatomy

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import lightning
+import loky
 import numpy as np
 import torch
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
@@ -15,20 +16,20 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.segmentation.networks import Network
+from oct_pipeline.segmentation.network import Network, Targets
 from oct_pipeline.segmentation.preparation import channels_last, level_gain
 from oct_pipeline.training.augmentation import vary_appearance
 from oct_pipeline.training.config import TrainingConfig
 from oct_pipeline.training.crops import Crops
 from oct_pipeline.training.labels import LabelledScan
-from oct_pipeline.training.losses import network_loss
 from oct_pipeline.training.muon import Muon
 from oct_pipeline.training.run_folder import Epoch, RunFolder
 
+_MOST_LOADER_WORKERS = 12
 _HARMLESS = ".*(does not have many workers|LeafSpec|persistent_workers|Grad strides do not match).*"
 
 
-class _Lesson(lightning.LightningModule):
+class _TrainingModule(lightning.LightningModule):
     def __init__(
         self,
         network: Network,
@@ -39,8 +40,11 @@ class _Lesson(lightning.LightningModule):
         processes: int,
     ) -> None:
         super().__init__()
-        self.network, self.config, self.folder = network, config, folder
-        self.training_scans, self.validation_scans = training, validation
+        self.network = network
+        self.config = config
+        self.folder = folder
+        self.training_scans = training
+        self.validation_scans = validation
         self.crops_per_step = config.batch_size * processes
         self.steps = -(-(config.crops_per_epoch or len(training)) // self.crops_per_step)
         self.history: list[Epoch] = []
@@ -69,20 +73,30 @@ class _Lesson(lightning.LightningModule):
         return DataLoader(
             crops,
             config.batch_size,
-            num_workers=config.loader_workers,
+            num_workers=self._loader_workers() if drawing else 0,
             pin_memory=self.device.type == "cuda",
             generator=torch.Generator(),
         )
 
-    def _loss(self, name: str, images: Tensor, rows: Tensor) -> Tensor:
-        loss = network_loss(self.network, channels_last(level_gain(images)), rows)
+    def _loader_workers(self) -> int:
+        """A CPU cuts its own crops between steps; a GPU needs several processes to keep it busy."""
+        if self.config.loader_workers is not None:
+            return self.config.loader_workers
+        if self.device.type != "cuda":
+            return 0
+        return min(max(loky.cpu_count() // self.trainer.num_devices - 2, 1), _MOST_LOADER_WORKERS)
+
+    def _loss(self, name: str, images: Tensor, targets: Targets) -> Tensor:
+        loss = self.network.loss(channels_last(level_gain(images)), targets)
         self.log(name, loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=len(images), sync_dist=True)
         return loss
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        return self._loss("training_loss", *vary_appearance(*batch))
+    def training_step(self, batch: tuple[Tensor, Targets]) -> Tensor:
+        images, targets = batch
+        images, rows = vary_appearance(images, targets.rows)
+        return self._loss("training_loss", images, targets._replace(rows=rows))
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def validation_step(self, batch: tuple[Tensor, Targets]) -> Tensor:
         return self._loss("validation_loss", *batch)
 
     def on_train_epoch_end(self) -> None:
@@ -142,7 +156,7 @@ def fit(
     automatic: Any = "32-true"
     if device.type == "cuda":
         automatic = "bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed"
-    lesson = _Lesson(network.train(), config, training, validation, folder, processes)
+    module = _TrainingModule(network.train(), config, training, validation, folder, processes)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _HARMLESS)
         trainer = lightning.Trainer(
@@ -163,4 +177,4 @@ def fit(
             enable_progress_bar=progress,
         )
         checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
-        trainer.fit(lesson.to(memory_format=torch.channels_last), ckpt_path=checkpoint, weights_only=True)
+        trainer.fit(module.to(memory_format=torch.channels_last), ckpt_path=checkpoint, weights_only=True)

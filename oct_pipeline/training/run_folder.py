@@ -15,7 +15,7 @@ from oct_pipeline.files import replacing, write_file
 from oct_pipeline.reports.model_pages import Overlay, training_page
 from oct_pipeline.segmentation.inference import Segmenter
 from oct_pipeline.segmentation.model_file import MODEL_FILE, Model, model_bytes
-from oct_pipeline.segmentation.networks import Network
+from oct_pipeline.segmentation.network import Network
 from oct_pipeline.training.labels import LabelledScan
 
 SETTINGS_FILE, CHECKPOINT_FILE = "settings.json", "checkpoint.ckpt"
@@ -81,7 +81,7 @@ class RunFolder:
         segmenter = Segmenter(Model(network, self.taught, {}, ""), device="cuda" if on_cuda else "cpu")
         samples = [validation[index] for index in np.unique(np.linspace(0, len(validation) - 1, _SAMPLES).astype(int))]
         overlays = [
-            Overlay(scan.name, scan.as_scan(), scan.rows, segmenter(scan.as_scan()).rows[:, 0].cpu().numpy())
+            Overlay(scan.name, scan.as_scan(), scan.rows[:7], segmenter(scan.as_scan()).rows[:, 0].cpu().numpy())
             for scan in samples
         ]
         write_file(self.path / "report.html", training_page(table, kept.epoch, self.settings, overlays))

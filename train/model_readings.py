@@ -1,5 +1,6 @@
 """Model-labelled readings of real scans, which a vision-language model made by looking at them."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from scipy.interpolate import PchipInterpolator
 from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.training.labels import LabelledScan
 
+READINGS = Path(__file__).with_name("readings")
+
 
 def surface_readings(scan: LabelledScan) -> tuple[np.ndarray, np.ndarray]:
     """The rows that were read (NaN elsewhere), and where the reader could not tell; each (surface, ascan).
 
-    A line of `surface_readings.csv` joins points `ascan:row`, or gives a span `first-last` that is unsure.
+    A line of `readings/surfaces.csv` joins points `ascan:row`, or gives a span `first-last` that is unsure.
     """
-    rows = np.full((len(SURFACES), scan.grey.shape[1]), np.nan)
+    rows = np.full(scan.rows.shape, np.nan)
     unsure = np.zeros(rows.shape, bool)
     for names, points in _surface_table().get(scan.name, []):
         surfaces = [SURFACES.index(name) for name in names.split("+")]
@@ -32,7 +35,7 @@ def surface_readings(scan: LabelledScan) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _surface_table() -> dict[str, list[list[str]]]:
-    table = pd.read_csv(Path(__file__).with_name("surface_readings.csv"))
+    table = pd.read_csv(READINGS / "surfaces.csv")
     return {image: lines[["surfaces", "points"]].to_numpy().tolist() for image, lines in table.groupby("image")}
 
 
@@ -53,5 +56,26 @@ def choroid_readings(scan: LabelledScan) -> np.ndarray:
 
 @cache
 def _choroid_table() -> pd.DataFrame:
-    table = pd.read_csv(Path(__file__).with_name("choroid_readings.csv"), index_col="image", dtype=str)
+    table = pd.read_csv(READINGS / "choroid.csv", index_col="image", dtype=str)
     return table.replace("absent", "inf").astype(float)
+
+
+def marks(scan: LabelledScan) -> dict[str, str]:
+    """The scan's line of `readings/marks.csv`, whose positions are in percent of the width; empty if it has none."""
+    return _marks_table().get(scan.name, {})
+
+
+def marked_span(scan: LabelledScan, column: str, *, margin_percent: float = 0) -> np.ndarray:
+    """For each A-scan: 1 in a span that the reading gives for `column`, 0 outside, and NaN if it could not tell."""
+    width = scan.grey.shape[1]
+    text = marks(scan).get(column, "?")
+    percent = (np.arange(width) + 0.5) / width * 100
+    inside = np.full(width, np.nan if "?" in text else 0.0)
+    for first, last in re.findall(r"([\d.]+)-([\d.]+)", text):
+        inside[(percent >= float(first) - margin_percent) & (percent <= float(last) + margin_percent)] = 1
+    return inside
+
+
+@cache
+def _marks_table() -> dict[str, dict[str, str]]:
+    return pd.read_csv(READINGS / "marks.csv", index_col="image", dtype=str).fillna("").to_dict("index")

@@ -1,23 +1,20 @@
-"""What each network is taught. Labels are rows (image, surface, column): NaN if unlabelled, `ABSENT` if not there."""
+"""The terms of the networks' losses. `Targets` in network.py describes the labels."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oct_pipeline.segmentation.networks import CELL_PX, DeepLab, Network
+from oct_pipeline.anatomy import Anatomy
+from oct_pipeline.segmentation.network import CELL_PX
 from oct_pipeline.segmentation.preparation import rescale_rows
 
-# How far, in score cells, each surface's target is spread; the CSI is a gradual change, not an edge.
-_TARGET_SD = (0.55, 0.7, 0.55, 0.55, 0.55, 0.55, 1.6)
+# A surface's target is spread over this many cells above and below its label.
 _REACH = 5
 _SIDE_WEIGHT = 0.4
-
-
-def network_loss(network: Network, images: Tensor, rows: Tensor) -> Tensor:
-    if isinstance(network, DeepLab):
-        return layer_loss(network(images).float(), rows)
-    scores, sides = network(images)
-    return surface_loss(scores.float(), rows) + side_loss(sides.float(), rows)
+_LESION_ENTROPY_WEIGHT, _LESION_DICE_WEIGHT = 0.7, 0.6
+_LANDMARK_WEIGHT, _FOVEA_PLACE_WEIGHT = 1.5, 0.3
+# Added to both sides of the Dice ratio, so that a batch with a few cells of a lesion does not decide a whole step.
+_DICE_FLOOR_CELLS = 60
 
 
 def side_loss(logits: Tensor, rows: Tensor) -> Tensor:
@@ -33,7 +30,7 @@ def _in_cells(rows: Tensor, cell_px: int) -> Tensor:
     return rescale_rows(rows.unflatten(2, (-1, cell_px)).mean(dim=3), 1 / cell_px)
 
 
-def surface_loss(scores: Tensor, rows: Tensor) -> Tensor:
+def surface_loss(scores: Tensor, rows: Tensor, anatomy: Anatomy) -> Tensor:
     """Cross-entropy over each column's rows and "nowhere", plus the error of the sub-pixel position."""
     rows = _in_cells(rows, CELL_PX)
     placed, labelled = rows.isfinite(), ~rows.isnan()
@@ -41,7 +38,7 @@ def surface_loss(scores: Tensor, rows: Tensor) -> Tensor:
     cells = target.round().long() + torch.arange(-_REACH, _REACH + 1, device=rows.device)[:, None]
     inside = (cells >= 0) & (cells < scores.shape[2])
     near = scores.gather(2, cells.clamp(0, scores.shape[2] - 1))
-    spread = scores.new_tensor(_TARGET_SD)[:, None, None]
+    spread = scores.new_tensor([surface.target_sd_cells for surface in anatomy.surfaces])[:, None, None]
     wanted = (-0.5 * ((cells - target) / spread) ** 2).masked_fill(~inside, -1e4).softmax(dim=2)
     entropy = functional.softplus(scores.logsumexp(dim=2)) - placed * (wanted * near).sum(dim=2)
     miss = (near.masked_fill(~inside, -1e4).softmax(dim=2) * (cells - target)).sum(dim=2).abs()
@@ -49,10 +46,13 @@ def surface_loss(scores: Tensor, rows: Tensor) -> Tensor:
 
 
 def layer_loss(logits: Tensor, rows: Tensor) -> Tensor:
-    """Cross-entropy plus Dice over pixel classes. Between unlabelled surfaces, any class that fits counts as right."""
+    """Cross-entropy plus Dice over pixel classes, from `rows` in depth order.
+
+    Between unlabelled surfaces, any class that fits counts as right.
+    """
     _, classes, height, _ = logits.shape
     depth = torch.arange(height, device=rows.device)[:, None]
-    # The CSI alone is taught as unseen, by a choroid that runs to the bottom of the image.
+    # The deepest surface alone is taught as unseen, by a choroid that runs to the bottom of the image.
     known = torch.cat([rows[:, :-1].isfinite(), ~rows[:, -1:].isnan()], dim=1)[:, :, None]
     under = depth >= rows[:, :, None]
     surface = torch.arange(classes - 1, device=rows.device)[:, None, None]
@@ -68,3 +68,34 @@ def layer_loss(logits: Tensor, rows: Tensor) -> Tensor:
     area = truth.sum(dim=(0, 2, 3))
     dice = 2 * (predicted * truth).sum(dim=(0, 2, 3)) / (predicted.sum(dim=(0, 2, 3)) + area).clamp(min=1)
     return entropy + ((1 - dice) * (area > 0)).sum() / (area > 0).sum().clamp(min=1)
+
+
+def lesion_loss(logits: Tensor, shares: Tensor) -> Tensor:
+    """Cross-entropy for each labelled column, plus each class's Dice pooled over the batch."""
+    if not logits.shape[1]:
+        return logits.new_zeros(())
+    labelled = ~shares.isnan()
+    truth = shares.nan_to_num(0)
+    entropy = (functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * labelled).sum()
+    found = logits.sigmoid() * labelled
+    overlap = (found * truth).sum(dim=(0, 2, 3))
+    dice = (2 * overlap + _DICE_FLOOR_CELLS) / ((found + truth).sum(dim=(0, 2, 3)) + _DICE_FLOOR_CELLS)
+    return _LESION_ENTROPY_WEIGHT * entropy / logits[:, :, 0].numel() + _LESION_DICE_WEIGHT * (1 - dice).mean()
+
+
+def landmark_loss(logits: Tensor, targets: Tensor, anatomy: Anatomy) -> Tensor:
+    """Cross-entropy of each column. For the fovea, also that of where along the B-scan it lies."""
+    if not anatomy.landmarks:
+        return logits.new_zeros(())
+    labelled = ~targets.isnan()
+    truth = targets.nan_to_num(0)
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * labelled
+    loss = _LANDMARK_WEIGHT * entropy.mean(dim=(0, 2)).sum()
+    if "fovea" in anatomy.landmarks:
+        fovea = anatomy.landmarks.index("fovea")
+        place = functional.logsigmoid(logits[:, fovea]).masked_fill(~labelled[:, fovea], -1e4).log_softmax(dim=1)
+        wanted = truth[:, fovea] / truth[:, fovea].sum(dim=1, keepdim=True).clamp(min=1e-3)
+        divergence = (torch.xlogy(wanted, wanted) - wanted * place).sum(dim=1)
+        # A crop that only grazes the fovea says little about its place.
+        loss = loss + _FOVEA_PLACE_WEIGHT * (divergence * truth[:, fovea].amax(dim=1).sqrt()).mean()
+    return loss

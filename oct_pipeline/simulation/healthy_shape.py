@@ -8,18 +8,18 @@ from oct_pipeline.simulation.textures import ripples
 
 
 @dataclass(frozen=True, eq=False)
-class Anatomy:
+class HealthyShape:
     """Depths in microns below a plane through the subfoveal BM, at a line of fundus positions."""
 
     surfaces_um: np.ndarray
     """Shape (surface, ascan)."""
     inner_borders_um: np.ndarray
-    """The lower edges of the RNFL, GCL, IPL and INL, which are drawn but not segmented; shape (4, ascan)."""
+    """The lower edges of the RNFL, GCL, IPL and INL; shape (4, ascan)."""
     disc: np.ndarray
     """True inside the optic disc, where only the ILM exists."""
 
 
-def healthy_anatomy(seed: int, points_mm: np.ndarray, *, myopic: bool) -> Anatomy:
+def healthy_shape(seed: int, points_mm: np.ndarray, *, myopic: bool) -> HealthyShape:
     """The eye that `seed` stands for, at `points_mm` (ascan, 2): millimetres nasal and inferior of its fovea."""
     rng = np.random.default_rng([seed, 0])
     uniform = rng.uniform
@@ -61,4 +61,4 @@ def healthy_anatomy(seed: int, points_mm: np.ndarray, *, myopic: bool) -> Anatom
     tops[0] += uniform(100, 600) * np.clip(1 - (from_disc / uniform(0.7, 1)) ** 2, 0, 1) ** 1.5
     tops[0] -= uniform(10, 100) * np.exp(-(((from_disc - 0.9) / 0.3) ** 2))
     depths = np.maximum.accumulate(np.vstack([tops, bm, bm + choroid]), axis=0)
-    return Anatomy(depths[[0, 5, 6, 7, 8, 9, 10]], depths[1:5], from_disc < 1)
+    return HealthyShape(depths[[0, 5, 6, 7, 8, 9, 10]], depths[1:5], from_disc < 1)
