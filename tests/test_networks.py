@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from oct_pipeline.training.losses import network_loss
+
 from phantoms import ramp_phantom, raster
 
 from oct_pipeline import InputError, Segmenter

@@ -5,14 +5,13 @@ import os
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 from scipy.ndimage import gaussian_filter1d, map_coordinates
 from skimage.draw import polygon2mask
 
 from oct_pipeline.anatomy import BM, ELM, EZ, ILM, OPL, RPE
 from oct_pipeline.intensity import to_grey
-from oct_pipeline.readers.image_files import mask_padding, read_image
+from oct_pipeline.readers.image_files import mask_padding
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.painting import PAINTED_ANATOMY as ANATOMY
 from oct_pipeline.training.labels import LabelledScan
@@ -46,7 +45,7 @@ def tian() -> list[LabelledScan]:
         lines = {s: np.loadtxt(folder / f"lines/Subject{subject}_{n}.txt", delimiter=",") - 1 for s, n in files.items()}
         for index in range(10):
             name = f"Subject{subject}_{index + 1:02}.png"
-            grey = read_image(folder / "images" / name).copy()
+            grey = read_grey(folder / "images" / name, "tian")
             rows = np.full((len(ANATOMY.surfaces), grey.shape[1]), np.nan, np.float32)
             for surface, line in lines.items():
                 rows[surface] = line[:, index]
@@ -87,6 +86,14 @@ def lateral_um(grey: np.ndarray) -> float:
     return LATERAL_UM / (2 if grey.shape[1] > 1000 else 1)
 
 
+def read_grey(path: Path, folder: str) -> np.ndarray:
+    """An image of one of the sets, with its white padding made black."""
+    with Image.open(path) as image:
+        grey = np.array(image.convert("L").resize(OCTDL_SIZE if folder == "octdl" else image.size))
+    mask_padding(grey[None])
+    return grey
+
+
 def unlabelled(folder: str, *, set_aside: bool, as_exported: bool = False) -> list[LabelledScan]:
     """The B-scans of `kermany`, `lesions` or `octdl`.
 
@@ -96,24 +103,13 @@ def unlabelled(folder: str, *, set_aside: bool, as_exported: bool = False) -> li
     for path in sorted((data_folder() / "scans" / folder).rglob("*-*-*")):
         if path.suffix == ".txt" or is_set_aside(path.stem) != set_aside:
             continue
-        with Image.open(path) as image:
-            grey = np.array(image.convert("L").resize(OCTDL_SIZE if folder == "octdl" else image.size))
-        mask_padding(grey[None])
+        grey = read_grey(path, folder)
         if folder != "octdl" and not as_exported:
             grey = to_grey((grey / 255) ** 4)
         rows = np.full((len(ANATOMY.surfaces), grey.shape[1]), np.nan, np.float32)
         patient = f"{'octdl' if folder == 'octdl' else 'kermany'}-{path.stem.split('-')[1]}"
         scans.append(_labelled(f"{folder}/{path.stem}.png", patient, grey, rows, "train"))
     return scans
-
-
-def eyeseg_bm(folder: str = "kermany") -> dict[str, np.ndarray]:
-    """BM as model-labelled by eyeseg, on the drusen scans where it was steady; keyed by scan name."""
-    root = data_folder() / "scans" / "eyeseg_lines"
-    index = pd.read_csv(root / "index.csv")
-    steady = index[(index["set"] == folder) & (index["bm_jitter"] < 1) & index["name"].str.startswith("DRUSEN")]
-    with np.load(root / f"{folder}.npz") as lines:
-        return {f"{folder}/{name}.png": lines[name][2].astype(np.float32) for name in steady["name"]}
 
 
 def outlines(scan: LabelledScan) -> dict[int, np.ndarray]:

@@ -37,7 +37,8 @@ def with_hole(
     tissue = np.median(grey[band(rows[ILM], rows[OPL], height) > 0.5]) * u(0.75, 1.1)
     textured = tissue * (1 + 0.07 * blotches(rng, grey.shape, 1.5, 1.2))
     grey += gaussian_filter(wall.astype(np.float32), 0.7) * u(0.4, 1) * (textured - grey)
-    grey += gaussian_filter((cavity & retina).astype(np.float32), 0.7) * (_vitreous(painted, rng) - grey)
+    emptied = cavity & (np.arange(height)[:, None] > rows[ILM] - 5)
+    grey += gaussian_filter(emptied.astype(np.float32), 0.7) * (_vitreous(painted, rng) - grey)
     if rng.random() < 0.4:
         # An operculum floats over the hole, or a flap still hangs from its edge.
         middle = top - u(-3, 45) + u(-0.6, 0.6) * (np.arange(width) - center)
