@@ -13,7 +13,8 @@ from PIL import Image
 from oct_pipeline import InputError, run
 from oct_pipeline.training.datasets import read_dataset
 from oct_pipeline.training.label_folder import read_labelled, write_labelled
-from oct_pipeline.training.labels import ABSENT, split_by_patient
+from oct_pipeline.training.labels import ABSENT
+from oct_pipeline.training.splitting import split_by_patient
 
 
 def test_labels_read_back_with_their_gaps(tmp_path):
@@ -120,10 +121,9 @@ def test_exports_give_their_device_lines_once_and_list_what_gave_none(tmp_path):
     for name in ("a.vol", "copy/a.vol"):
         write_vol(tmp_path / name, scan)
     write_xml(tmp_path / "bare", dataclasses.replace(ramp_phantom(raster(2)), device_lines={}))
-    scans, failures = read_dataset(tmp_path, surfaces=("ilm", "bm"))
+    scans, failures = read_dataset(tmp_path)
     assert [one.patient for one in scans] == ["p1"] * 3
     assert scans[2].rows[[0, 5]] == pytest.approx(ramp_rows(raster(3))[[0, 5], 2], abs=1e-3)
-    assert np.isnan(scans[2].rows[1:5]).all()
     assert [failure.reason for failure in failures] == ["holds no lines from the device"]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from oct_pipeline.segmentation.bruch import fit_bowl, stiffen
 from oct_pipeline.segmentation.decoding import decode
-from oct_pipeline.segmentation.network import scores_from_classes
+from oct_pipeline.segmentation.deeplab import scores_from_classes
 from oct_pipeline.segmentation.paths import _trace
 
 
@@ -41,7 +41,7 @@ def test_a_stronger_stray_peak_does_not_tear_a_surface():
 def test_an_untaught_surface_does_not_confine_the_others():
     rows = sloping(0)
     rows[4] = 25
-    found = decode(peaked(rows), ["ilm", "opl", "bm"])[0][0, :, 9]
+    found = decode(peaked(rows), taught=["ilm", "opl", "bm"])[0][0, :, 9]
     assert found.tolist() == pytest.approx([20.3, 41.7, np.nan, np.nan, np.nan, 77.6, np.nan], abs=0.1, nan_ok=True)
 
 

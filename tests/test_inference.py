@@ -82,13 +82,13 @@ def test_cuda_gives_the_thicknesses_of_the_cpu(segmenter, healthy):
 
 def test_a_csi_at_the_edge_of_what_the_network_saw_is_unmeasurable(monkeypatch):
     segmenter, (scan, _) = Segmenter(device="cpu"), line(seed=7)
-    honest = segmenter.model.network.surface_scores
+    honest = segmenter.model.network.scores
 
     def at_the_edge(images):
         scores = honest(images)
-        scores[:, 6, -4] = 50
+        scores.surfaces[:, 6, -4] = 50
         return scores
 
     assert segmenter(scan).rows[6].isfinite().float().mean() > 0.5
-    monkeypatch.setattr(segmenter.model.network, "surface_scores", at_the_edge)
+    monkeypatch.setattr(segmenter.model.network, "scores", at_the_edge)
     assert segmenter(scan).rows[6].isnan().all()

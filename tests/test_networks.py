@@ -6,30 +6,54 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-
 from phantoms import ramp_phantom, raster
 
 from oct_pipeline import InputError, Segmenter
-from oct_pipeline.anatomy import SURFACES
+from oct_pipeline.anatomy import KNOWN_ANATOMY, SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.segmentation import model_file
-from oct_pipeline.segmentation.model_file import Model, load_model, model_bytes
-from oct_pipeline.segmentation.network import NETWORKS, DeepLab, fold_normalisation
+from oct_pipeline.segmentation.deeplab import DeepLab
+from oct_pipeline.segmentation.model_file import NETWORKS, Model, load_model, model_bytes
+from oct_pipeline.segmentation.network import Scores, Targets, fold_normalisation
 
 IMAGES = 255 * torch.rand(2, 1, 48, 64, generator=torch.Generator().manual_seed(0))
+ANATOMY = KNOWN_ANATOMY.select(["ipl", "irf", "fovea"])
+
+
+def targets():
+    rows = torch.tensor([5.0, 14, 19, 24, 29, 34, 41, 9])[:, None].expand(2, 8, 64)
+    lesions, landmarks = torch.zeros(2, 1, 24, 32), torch.zeros(2, 1, 32)
+    lesions[..., 5:9, 8:20], landmarks[..., 12:18] = 1, 1
+    return Targets(rows, lesions, landmarks)
 
 
 @pytest.fixture(params=NETWORKS)
 def network(request):
     torch.manual_seed(0)
-    network = NETWORKS[request.param]()
+    network = NETWORKS[request.param](ANATOMY)
     network(IMAGES)  # Gives the batch normalisation statistics of its own.
     return network
 
 
-def test_every_weight_gets_a_gradient(network):
-    network_loss(network, IMAGES, torch.arange(5.0, 40, 5)[:, None].expand(2, 7, 64)).backward()
-    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+def test_every_weight_gets_a_gradient_and_the_loss_falls(network):
+    optimizer = torch.optim.Adam(network.parameters(), 1e-3)
+    losses = []
+    for _ in range(8):
+        optimizer.zero_grad()
+        losses.append(network.loss(IMAGES, targets()))
+        losses[-1].backward()
+        optimizer.step()
+    assert [name for name, weight in network.named_parameters() if not weight.grad.abs().max() > 0] == []
+    assert losses[-1] < 0.85 * losses[0]
+
+
+def test_new_heads_leave_what_a_network_knew(network):
+    grown = network.with_anatomy(ANATOMY.with_lesion("exudate").merged(KNOWN_ANATOMY.select(["hole"])))
+    with torch.no_grad():
+        before, after = network.eval().scores(IMAGES), grown.eval().scores(IMAGES)
+    assert (after.lesions.shape[1], after.landmarks.shape[1]) == (2, 2)
+    for old, new in zip(before, after, strict=True):
+        torch.testing.assert_close(new[:, : old.shape[1]], old, atol=1e-3, rtol=1e-3)
 
 
 def test_saving_and_folding_keep_the_scores(network, tmp_path):
@@ -38,9 +62,9 @@ def test_saving_and_folding_keep_the_scores(network, tmp_path):
     fold_normalisation(loaded)
     assert not any(isinstance(part, torch.nn.BatchNorm2d) for part in loaded.modules())
     with torch.no_grad():
-        scores = network.eval().surface_scores(IMAGES)
-        assert scores.shape == (2, 7, 24, 32)
-        torch.testing.assert_close(loaded.surface_scores(IMAGES), scores, atol=0.02, rtol=1e-3)
+        scores = network.eval().scores(IMAGES)
+        assert [part.shape for part in scores] == [(2, 8, 24, 32), (2, 1, 24, 32), (2, 1, 32)]
+        torch.testing.assert_close(loaded.scores(IMAGES), scores, atol=0.02, rtol=1e-3)
 
 
 def test_any_size_of_scan_gives_surfaces_of_that_size(network, tmp_path):
@@ -53,7 +77,7 @@ def test_any_size_of_scan_gives_surfaces_of_that_size(network, tmp_path):
 def test_a_format_1_model_gives_the_scores_that_it_gave_when_it_was_stored():
     stored = Path(__file__).with_name("stored")
     image = (torch.arange(32 * 32.0) * 37 % 251).reshape(1, 1, 32, 32)
-    scores = load_model(stored / "compact-v1.safetensors").network.surface_scores(image)
+    scores = load_model(stored / "compact-v1.safetensors").network.scores(image).surfaces
     assert scores.detach().numpy() == pytest.approx(np.load(stored / "compact-v1-scores.npy"), abs=1e-3)
 
 
@@ -61,8 +85,8 @@ def test_the_second_head_settles_a_tie_between_two_edges(monkeypatch):
     network, scores = NETWORKS["compact"](), torch.full((1, 7, 32, 4), -9.0)
     scores[:, :, [8, 24]] = 5
     sides = 30.0 * (torch.arange(16) >= 12)[:, None].expand(1, 7, 16, 2) - 15
-    monkeypatch.setattr(network, "forward", lambda images: (scores, sides))
-    settled = network.surface_scores(IMAGES)[0, 0, :, 0]
+    monkeypatch.setattr(network, "forward", lambda images: (Scores(scores, None, None), sides))
+    settled = network.scores(IMAGES).surfaces[0, 0, :, 0]
     # The first edge is 7.25 of the second head's cells further from where that head puts the surface.
     assert float(settled[24] - settled[8]) == pytest.approx(0.5 * 7.25, abs=0.01)
 
@@ -87,9 +111,10 @@ def test_a_deeplab_trained_on_narrow_crops_is_shown_strips_that_join_up(monkeypa
 
     def columnwise(self, images):
         widths.append(images.shape[3])
-        return torch.nn.functional.avg_pool2d(images, 2).repeat(1, 7, 1, 1) / 10
+        scores = torch.nn.functional.avg_pool2d(images, 2).repeat(1, 7, 1, 1) / 10
+        return Scores(scores, scores[:, :0], scores[:, :0, 0])
 
-    monkeypatch.setattr(DeepLab, "surface_scores", columnwise)
+    monkeypatch.setattr(DeepLab, "scores", columnwise)
     network, scan = DeepLab(), ramp_phantom(raster(1, ascans=256, lateral_um=11.5))
     whole, strips = (
         Segmenter(Model(network, SURFACES, {"crop_columns": columns}, ""), device="cpu")(scan) for columns in (512, 96)

@@ -16,7 +16,7 @@ def paint(**fields):
     hump = np.clip(1.5 - np.abs(np.linspace(-4, 4, 256)), 0, 1)
     lesions = Lesions(**{name: fields.get(name, 0) * hump for name in Lesions.__annotations__ if name != "fibrotic"})
     grey = banded(LINE, FLAT, height=320).grey[0].astype(np.float32)
-    return paint_lesions(grey, FLAT[:, 0], lesions, lateral_um=23, rng=np.random.default_rng(1))
+    return paint_lesions(grey, FLAT[:, 0], lesions, lateral_um=23, rng=np.random.default_rng(1))[:2]
 
 
 @given(seed=st.integers(0, 10_000), lesions=st.sets(st.sampled_from(LESIONS)), myopic=st.booleans())

@@ -13,15 +13,15 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from oct_pipeline.training.imagenet import load_encoder
-from oct_pipeline.training.losses import layer_loss, side_loss, surface_loss
 from phantoms import GREYS, labelled, ramp_phantom, raster, write_vol
 from typer.testing import CliRunner
 
 from oct_pipeline import InputError, Segmenter, SimulatedEye, TrainingConfig, run, train
+from oct_pipeline.anatomy import SEVEN_SURFACES
 from oct_pipeline.cli import app
+from oct_pipeline.segmentation.deeplab import DeepLab
+from oct_pipeline.segmentation.losses import layer_loss, side_loss, surface_loss
 from oct_pipeline.segmentation.model_file import load_model
-from oct_pipeline.segmentation.network import DeepLab
 from oct_pipeline.training.augmentation import vary_appearance
 from oct_pipeline.training.config import load_config
 from oct_pipeline.training.crops import Crops, crop
@@ -43,7 +43,7 @@ COMMAND = [sys.executable, "-c", "from oct_pipeline.cli import app; app()"]
 
 @given(st.integers(0, 10_000), st.sampled_from([5.7, 11.5, 15]))
 def test_labels_stay_on_their_edges_in_any_crop(seed, lateral_um):
-    image, rows = crop(labelled(lateral_um=lateral_um), (192, 64), np.random.default_rng(seed))
+    image, (rows, _, _) = crop(labelled(lateral_um=lateral_um), (192, 64), np.random.default_rng(seed))
     columns = rows[0].isfinite().nonzero()[2:-2, 0]
     window = rows[0, columns].round().long() + torch.arange(-4, 5)[:, None]
     retina = (image[0, window, columns] - GREYS[0]) / (GREYS[1] - GREYS[0])
@@ -55,7 +55,7 @@ def test_unlabelled_surfaces_cost_nothing():
     scores = torch.randn(1, 7, 16, 8, requires_grad=True)
     rows = torch.full((1, 7, 16), torch.nan)
     rows[:, 0], rows[:, 6] = 9.0, ABSENT
-    surface_loss(scores, rows).backward()
+    surface_loss(scores, rows, SEVEN_SURFACES).backward()
     assert (scores.grad.abs().sum(dim=(0, 2, 3)) > 0).tolist() == [True] + [False] * 5 + [True]
     assert (scores.grad[:, 6] > 0).all()
 
@@ -113,7 +113,7 @@ def test_the_side_loss_grows_with_the_miss():
 
 def test_added_noise_moves_no_label_and_may_only_hide_the_csi():
     torch.manual_seed(0)
-    image, rows = crop(labelled(), (192, 64), None)
+    image, (rows, _, _) = crop(labelled(), (192, 64), None)
     _, varied = vary_appearance(image.expand(64, -1, -1, -1), rows.expand(64, -1, -1))
     assert (varied[:, :6] == rows[:6]).all()
     kept = varied[:, 6].isfinite().all(dim=1)
@@ -207,10 +207,10 @@ def test_an_encoder_comes_from_a_copy_of_a_timm_repository(tmp_path):
     resnet = timm.create_model("resnet50")
     timm.models._hub.save_for_hf(resnet, tmp_path, safe_serialization=True)
     network = DeepLab()
-    load_encoder(network, str(tmp_path))
+    network.load_encoder(str(tmp_path))
     torch.testing.assert_close(network.net.encoder.conv1.weight, resnet.conv1.weight.sum(dim=1, keepdim=True))
     torch.testing.assert_close(network.net.encoder.layer4[2].conv3.weight, resnet.layer4[2].conv3.weight)
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match="encoder_weights: cannot load"):
-        load_encoder(network, str(tmp_path / "empty"))
+        network.load_encoder(str(tmp_path / "empty"))
     assert load_config("deeplabv3-imagenet").encoder_weights == "timm/resnet50.a1_in1k"
