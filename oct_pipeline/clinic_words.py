@@ -125,6 +125,9 @@ _REASONS = {
     "scale_conflict": "Two scales disagree",
     "assumed_geometry": "Scan direction assumed",
     "eye_not_stated": "Eye not stated",
+    "same_images": "Same images as another scan",
+    "different_eyes": "Scans of one visit look like different eyes",
+    "earlier_decision": "A reader judged an earlier version",
     "macular_hole": "Macular hole",
     "other_device": "Not a Spectralis",
 }

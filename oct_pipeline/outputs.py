@@ -115,6 +115,8 @@ def folder_owner(folder: Path) -> str | None:
         return "evaluate"
     if names == {"progress", "failures.csv"} or ("pages" in names and any((folder / "scans").glob("s*.h5"))):
         return "run"
+    if names - {"sources.jsonl"} == {"corrections"} and any((folder / "corrections").glob("s*.json")):
+        return "run"
     if {"features.parquet", "columns.csv", "scans"} <= names:
         return "run"
     if len(names) > 1 and "failures.csv" in names and all(map(_EXPORTED_FILE.fullmatch, names)):

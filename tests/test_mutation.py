@@ -14,7 +14,7 @@ from PIL import Image
 from pydicom import uid
 
 from oct_pipeline import Settings, inspect
-from oct_pipeline.batch.one_scan import Job, Task, current_versions, process
+from oct_pipeline.batch.one_scan import Job, SeriesToRead, current_versions, process
 from oct_pipeline.readers.discovery import discover
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.results.failures import Failure
@@ -100,7 +100,7 @@ def test_a_damaged_file_gives_a_result_or_a_clear_refusal(tmp_path, name, capped
         path.write_bytes(mutated(original, places, rng))
         signal.alarm(CAP_SECONDS)
         for source in discover([path]):
-            outcome, _ = process(job, Task(source, Details(), Details.parse(**scale), str(case)))
+            outcome, _ = process(job, SeriesToRead(source, Details(), Details.parse(**scale), str(case)))
             reasons[case] = outcome.reason if isinstance(outcome, Failure) else ""
         if case % 5 == 0:
             reasons[case, "inspect"] = " ".join(inspect(path, **scale)["reason"])

@@ -20,6 +20,7 @@ from oct_pipeline.results.inputs import read_inputs
 from oct_pipeline.results.layout import INPUTS_FILE
 from oct_pipeline.results.pseudonyms import Pseudonyms, is_source_pseudonym
 from oct_pipeline.results.scan_file import StoredScan
+from oct_pipeline.results.source_index import SourceIndex
 from oct_pipeline.scan import DeviceGrid, Localizer, Scan
 
 # Only a stack's pixels are needed: its scale is in the stored result.
@@ -32,6 +33,7 @@ class StillSearching(Exception):
 
 def export_places(folder: Path, exports: str | Path | None) -> list[Path]:
     """Where to look for the exports of a results folder."""
+    SourceIndex(folder).check_one_method()
     inputs = [path for path in ([Path(exports)] if exports else read_inputs(folder)) if path.exists()]
     if not inputs:
         lead = f"{exports} does not exist" if exports else f"{folder / INPUTS_FILE} does not lead to the exports"
@@ -74,7 +76,7 @@ class Locator:
             date=row["date"],
             device_grid=None if grid_mm is None else DeviceGrid(grid_mm, stored.device_thickness_um),
             axial_length_mm=row["axial_length_mm"],
-            warnings=tuple(text for text in scan.warnings if text != "eye_not_stated" or row["eye"] == "unknown"),
+            warnings=_warnings(scan, stored),
         )
 
     def _search(self, content: str, name: str, deadline: float) -> tuple[Source, Scan]:
@@ -138,6 +140,12 @@ class Locator:
         finally:
             if self._searched[source] >= len(readers):
                 self._exhausted.add(source)
+
+
+def _warnings(scan: Scan, stored: StoredScan) -> tuple[str, ...]:
+    """Those that the run found, since they depend on its options. 0.3.0 stored them only among its QC reasons."""
+    provenance = stored.provenance
+    return tuple(provenance.get("warnings", [text for text in scan.warnings if text in provenance["qc_reasons"]]))
 
 
 def _localizer(scan: Scan, stored: StoredScan) -> Localizer | None:

@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import hashlib
+import json
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import pandas as pd
 import torch
 
 from oct_pipeline.batch.sources import series_prefix
@@ -36,11 +38,20 @@ from oct_pipeline.tensors import DeviceName, choose_device
 SurfaceSource = Literal["model", "device"]
 _MOST_COPIES_SEARCHED = 8
 _IN_PROVENANCE = (
-    *("scan_id", "source", "patient", "eye", "date", "qc", "qc_reasons"),
-    *("center", "segmenter", "reflectivity"),
+    "scan_id",
+    "source",
+    "patient",
+    "eye",
+    "date",
+    "qc",
+    "qc_reasons",
+    "center",
+    "segmenter",
+    "reflectivity",
 )
 # Threads of one process take turns at each, so that one reads while another computes.
-_READING, _COMPUTING = threading.Lock(), threading.Lock()
+_READING = threading.Lock()
+_COMPUTING = threading.Lock()
 
 
 class Versions(NamedTuple):
@@ -63,51 +74,62 @@ class Job:
     device: DeviceName
     out: Path
 
+    @cached_property
+    def method(self) -> str:
+        """A hash of everything but the export that decides a scan's values. One table holds rows of one method."""
+        parts = [self.model_sha256, self.versions.segmentation, self.versions.measurement]
+        # 200 and 200.0 are one setting.
+        settings = json.loads(json.dumps(vars(self.settings)), parse_int=float)
+        return hashlib.sha256(json.dumps([*parts, settings], sort_keys=True).encode()).hexdigest()[:16]
+
 
 @dataclass(frozen=True)
-class Task:
-    """One series of a source. `stamp` changes whenever the source's files do."""
+class SeriesToRead:
+    """The series number `index` of a source. `stamp` changes whenever the source's files do."""
 
     source: Source
     details: Details
     for_stacks: Details
     stamp: str
-    series: int = 0
+    index: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Processed:
-    """A scan's row, and the content of its result file, page and picture."""
+    """A scan's row, and the content of its result file, page and picture. Its id is its content id so far."""
 
     row: dict[str, Any]
     result: bytes
     page: str
     picture: bytes
     segmented: bool
-    image_id: str
 
 
 def current_versions() -> Versions:
     return Versions(version("oct-pipeline"), METHOD_VERSION, MEASUREMENT_VERSION)
 
 
-def process(job: Job, task: Task) -> tuple[Processed | Failure, int]:
-    """The task's outcome, and how many series its source has. Raises only if no scan could be processed here."""
+def process(job: Job, series: SeriesToRead) -> tuple[Processed | Failure, int]:
+    """The outcome of one series, and how many its source has. Raises only if no scan could be processed here."""
     with _READING:
-        segmenter, count = _segmenter(job.model, job.model_sha256, job.versions, job.device), 1
+        segmenter = _segmenter(job.model, job.model_sha256, job.versions, job.device)
+    count = 1
     try:
         with _READING:
-            count = len(_readers(dataclasses.replace(task, series=0)))
-            scan = read_scan(job, task)
+            count = len(_readers(dataclasses.replace(series, index=0)))
+            scan = read_scan(job, series)
         with _COMPUTING:
-            return _analyse(job, segmenter, scan, job.pseudonyms.source(task.source.name)), count
+            return _analyse(job, segmenter, scan, job.pseudonyms.source(series.source.name)), count
     except Exception as error:
-        return Failure.of(task.source.name, error, where=series_prefix(task.series, count)), count
+        return Failure.of(series.source.name, error, where=series_prefix(series.index, count)), count
 
 
-def read_scan(job: Job, task: Task) -> Scan:
-    scan = _readers(dataclasses.replace(task, series=0))[task.series]()
-    return dataclasses.replace(scan, patient=job.pseudonyms.patient(scan.patient))
+def read_scan(job: Job, series: SeriesToRead) -> Scan:
+    """Under pseudonyms, the scan loses its patient's id, and its localizer, whose vessels identify a person."""
+    scan = _readers(dataclasses.replace(series, index=0))[series.index]()
+    if job.pseudonyms.key:
+        return dataclasses.replace(scan, patient=job.pseudonyms.patient(scan.patient), localizer=None)
+    return scan
 
 
 @lru_cache(1)
@@ -121,34 +143,49 @@ def _segmenter(
 
 
 @lru_cache(1)
-def _readers(task: Task) -> list[Callable[[], Scan]]:
-    return series_readers(task.source, task.details, for_stacks=task.for_stacks)
+def _readers(series: SeriesToRead) -> list[Callable[[], Scan]]:
+    return series_readers(series.source, series.details, for_stacks=series.for_stacks)
 
 
 def _analyse(job: Job, segmenter: Segmenter | None, scan: Scan, source: str) -> Processed:
-    scan_id, device = content_id(scan), choose_device(job.device)
+    scan_id = content_id(scan)
+    device = choose_device(job.device)
     key = _segmentation_key(job, scan, scan_id)
-    stored = _stored_surfaces(job.out, scan_id, key, device) if segmenter else None
-    surfaces = stored or (segmenter(scan) if segmenter else device_surfaces(scan, device))
+    if segmenter:
+        stored = _stored_surfaces(job.out, scan_id, key, device)
+        surfaces = stored or segmenter(scan)
+        segmented = stored is None
+        name = f"{segmenter.model.network.name}:{segmenter.model.sha256[:12]}"
+    else:
+        surfaces = device_surfaces(scan, device)
+        segmented = False
+        name = "device"
     measurement = measure(scan, surfaces, job.settings)
-    name = f"{segmenter.model.network.name}:{segmenter.model.sha256[:12]}" if segmenter else "device"
+
     row = scan_row(scan, measurement, job.settings, scan_id=scan_id, source=source, segmenter=name)
     provenance = {column: row[column] for column in _IN_PROVENANCE} | {
         "version": job.versions.package,
         "method_versions": {"segmentation": job.versions.segmentation, "measurement": job.versions.measurement},
         "model_sha256": job.model_sha256,
         "segmentation_key": key,
-        "device": device.type,
+        "computed_on": device.type,
         "settings": dataclasses.asdict(job.settings),
+        "warnings": scan.warnings,
     }
     row |= {"method": method_text(provenance), "image_id": image_id(scan)}
-    result = result_bytes(scan, surfaces, measurement, provenance)
-    page, picture = scan_page(scan, surfaces, measurement, row), central_picture(scan, measurement)
-    return Processed(row, result, page, picture, bool(segmenter) and stored is None, row["image_id"])
+    # With this a lost table can be made again. JSON has no NaN.
+    provenance["row"] = {name: value for name, value in row.items() if name != "scan_id" and not pd.isna(value)}
+    return Processed(
+        row=row,
+        result=result_bytes(scan, surfaces, measurement, provenance),
+        page=scan_page(scan, surfaces, measurement, row),
+        picture=central_picture(scan, measurement),
+        segmented=segmented,
+    )
 
 
 def _segmentation_key(job: Job, scan: Scan, scan_id: str) -> str:
-    """Everything that the surfaces depend on."""
+    """A hash of everything that the surfaces depend on."""
     geometry = scan.geometry
     digest = hashlib.sha256(f"{scan_id} {geometry.axial_um} {job.model_sha256} {job.versions.segmentation}".encode())
     for values in (geometry.starts_mm, geometry.ends_mm, scan.valid.any(axis=1)):
@@ -158,8 +195,8 @@ def _segmentation_key(job: Job, scan: Scan, scan_id: str) -> str:
 
 def _stored_surfaces(out: Path, scan_id: str, key: str, device: torch.device) -> Surfaces | None:
     """The surfaces of an earlier run, from the scan's result or that of a copy."""
-    with contextlib.suppress(InputError):
-        for copy in range(1, _MOST_COPIES_SEARCHED + 1):
+    for copy in range(1, _MOST_COPIES_SEARCHED + 1):
+        with contextlib.suppress(InputError):
             stored = read_result(scan_files(out, copy_id(scan_id, copy)).result)
             if stored.provenance.get("segmentation_key") == key:
                 return stored.segmentation(device)

@@ -1,4 +1,4 @@
-"""A results folder while a run has it: the lock, each scan's files, and the record of what is done."""
+"""Storing each finished scan, and finding those that an earlier run finished. The notes on them are in `progress/`."""
 
 import contextlib
 import dataclasses
@@ -6,33 +6,35 @@ import datetime
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oct_pipeline.batch.one_scan import Job, Processed, Task
-from oct_pipeline.errors import InputError
+from oct_pipeline.batch.one_scan import Job, Processed, SeriesToRead
 from oct_pipeline.files import write_file
+from oct_pipeline.readers.discovery import Source
+from oct_pipeline.readers.manifest import Details
+from oct_pipeline.results.assign_ids import IdAssigner
+from oct_pipeline.results.feature_table import COLUMNS
 from oct_pipeline.results.layout import PROGRESS, scan_files
-from oct_pipeline.results.lock import holding
 from oct_pipeline.results.scan_file import with_scan_id
+from oct_pipeline.results.source_index import Place
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A finished series: its row in the order of `COLUMNS`, and the number of series in its source."""
+class Finished:
+    """A series whose files are stored: its row before any review, and the number of series in its source."""
 
-    values: dict[str, Any]
-    count: int
-    image_id: str
+    row: dict[str, Any]
+    series_count: int
 
     @property
     def scan_id(self) -> str:
-        return self.values["scan_id"]
+        return self.row["scan_id"]
 
 
-def stamp(paths: Iterable[Path]) -> str:
+def file_stamp(paths: Iterable[Path]) -> str:
     """Changes when any of the files does. The status time catches a copy that kept the old size and date."""
     digest = hashlib.sha256()
     for path in paths:
@@ -42,65 +44,57 @@ def stamp(paths: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-@contextlib.contextmanager
-def claim(job: Job) -> Iterator["Ledger"]:
-    """Take the folder for one run."""
-    with holding(job.out):
-        ledger = Ledger(job)
-        _keep_to_one_key(job, ledger.folder / "pseudonyms")
-        yield ledger
+class FinishedScans:
+    """A note is written after the scan's files, and counts only while those and the export are unchanged."""
 
+    def __init__(self, job: Job, ids: IdAssigner, places: Mapping[Source, Place]) -> None:
+        self._job = job
+        self._ids = ids
+        self._places = places
+        columns = hashlib.sha256(" ".join(COLUMNS).encode()).hexdigest()
+        self._made_by = f"{job.method} {job.versions.package} {job.pseudonyms.key} {columns}"
 
-def _keep_to_one_key(job: Job, marker: Path) -> None:
-    before = marker.read_text("utf-8") if marker.exists() else ""
-    if before != job.pseudonyms.mark:
-        if any((job.out / name).exists() for name in ("scans", "failures.csv")):
-            held = "results under a pseudonym key that was not given" if before else "results without pseudonyms"
-            raise InputError(f"{job.out} holds {held}; choose another folder")
-        write_file(marker, job.pseudonyms.mark)
-
-
-class Ledger:
-    """An entry is written after the scan's files, and counts only while those and the inputs are unchanged."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, self.folder = job, job.out / PROGRESS
-        self._method = repr((job.model_sha256, job.versions, job.settings, job.pseudonyms.key))
-
-    def find(self, task: Task) -> Entry | None:
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            stored = json.loads(self._path(task).read_bytes())
-            entry = Entry(stored["values"], stored["count"], stored["image_id"])
-            if stored["key"] == self._key(task, entry.scan_id):
-                entry.values["date"] = entry.values["date"] and datetime.date.fromisoformat(entry.values["date"])
-                return entry
+    def find(self, series: SeriesToRead) -> Finished | None:
+        place = self._places[series.source]
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            note = json.loads(note_path(self._job.out, place, series.index).read_bytes())
+            # Rows made in this way share their keys, which matters in an archive of many thousands.
+            row = dict(zip(COLUMNS, note["values"], strict=True)) | note["others"]
+            scan_id = row["scan_id"]
+            if note["key"] == self._key(series, scan_id) and self._ids.keep(scan_id, place, series.index):
+                row["date"] = datetime.date.fromisoformat(row["date"]) if row["date"] else None
+                return Finished(row, note["series_count"])
         return None
 
-    def add(self, task: Task, processed: Processed, *, scan_id: str, count: int) -> Entry:
-        result, page = processed.result, processed.page
-        if scan_id != processed.row["scan_id"]:
-            result, page = (
-                with_scan_id(result, scan_id),
-                page.replace(f"id {processed.row['scan_id']}", f"id {scan_id}"),
-            )
-        files = scan_files(self.job.out, scan_id)
+    def add(self, series: SeriesToRead, processed: Processed, *, series_count: int) -> Finished:
+        """Give the scan its id, and write its files."""
+        place, content = self._places[series.source], processed.row["scan_id"]
+        scan_id = self._ids.assign(content, place, series.index, patient=processed.row["patient"])
+        row = processed.row | {"scan_id": scan_id}
+        files = scan_files(self._job.out, scan_id)
         files.reviewed.unlink(missing_ok=True)
-        for path, content in ((files.result, result), (files.page, page.encode()), (files.picture, processed.picture)):
-            write_file(path, content)
-        values = processed.row | {"scan_id": scan_id}
-        entry = Entry(values, count, processed.image_id)
-        stored = {"key": self._key(task, scan_id), **dataclasses.asdict(entry)}
-        write_file(self._path(task), json.dumps(stored, default=datetime.date.isoformat))
-        return entry
+        write_file(files.result, processed.result if scan_id == content else with_scan_id(processed.result, scan_id))
+        write_file(files.page, processed.page.replace(content, scan_id))
+        write_file(files.picture, processed.picture)
+        note = {
+            "key": self._key(series, scan_id),
+            "values": [row.get(name, float("nan")) for name in COLUMNS],
+            "others": {name: value for name, value in row.items() if name not in COLUMNS},
+            "series_count": series_count,
+        }
+        write_file(note_path(self._job.out, place, series.index), json.dumps(note, default=datetime.date.isoformat))
+        return Finished(row, series_count)
 
-    def _path(self, task: Task) -> Path:
-        place = os.fsencode(f"{self.job.pseudonyms.key} {task.source.path} {task.series}")
-        return self.folder / f"{hashlib.sha256(place).hexdigest()[:32]}.json"
-
-    def _key(self, task: Task, scan_id: str) -> str:
-        source = task.source
-        given = (source.name, task.stamp, task.details, task.for_stacks if source.kind == "stack" else None)
-        files = scan_files(self.job.out, scan_id)
+    def _key(self, series: SeriesToRead, scan_id: str) -> str:
+        if series.source.kind != "stack":
+            series = dataclasses.replace(series, for_stacks=Details())
+        given = (series.source.name, series.stamp, series.details, series.for_stacks)
+        files = scan_files(self._job.out, scan_id)
         # A review rewrites the page and the picture, so these need only be there.
-        state = stamp([files.result]), files.page.exists(), files.picture.exists()
-        return hashlib.sha256(f"{self._method} {given!r} {state}".encode()).hexdigest()
+        state = (file_stamp([files.result]), files.page.exists(), files.picture.exists())
+        return hashlib.sha256(f"{self._made_by} {given!r} {state}".encode()).hexdigest()
+
+
+def note_path(out: Path, place: Place, series_index: int) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{place.path} {series_index}")).hexdigest()[:32]
+    return out / PROGRESS / f"{name}.json"

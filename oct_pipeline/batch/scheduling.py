@@ -1,78 +1,89 @@
-"""Working through a run's series in order, some way ahead, and skipping what is done."""
+"""Handing a run's series to the workers some way ahead, and taking the results in the inputs' order."""
 
 import dataclasses
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
-from oct_pipeline.batch.one_scan import Processed, Task, process
-from oct_pipeline.batch.resume import Entry, Ledger
+from oct_pipeline.batch.one_scan import Job, Processed, SeriesToRead, process
+from oct_pipeline.batch.resume import Finished, FinishedScans
 from oct_pipeline.results.failures import Failure
-from oct_pipeline.results.identity import copy_id
-from oct_pipeline.workers import Pool
+from oct_pipeline.workers import Pool, WorkerDied
+
+_AHEAD_PER_WORKER = 3
 
 
 @dataclass(frozen=True)
-class Step:
-    """One series dealt with. `work` is what that took: `segmented`, `measured`, `resumed` or `failed`."""
-
-    task: Task
-    result: Entry | Failure
-    work: str
-    ends_source: bool
+class SeriesOutcome:
+    series: SeriesToRead
+    result: Finished | Failure
+    work: Literal["segmented", "measured", "resumed", "failed"]
+    is_last_of_source: bool
 
 
 @dataclass
-class _Waiting:
-    task: Task
-    entry: Entry | None
-    count: int
-    wait: Callable[[], tuple[Processed | Failure, int]] | None = None
+class _Queued:
+    series: SeriesToRead
+    finished: Finished | None
+    series_count: int = 1
+    future: Future[tuple[Processed | Failure, int]] | None = None
 
 
-def work_through(tasks: Sequence[Task], ledger: Ledger, executor: Callable[[int], Pool]) -> Iterator[Step]:
-    """Every series of the sources whose first series are `tasks`, in that order whichever worker finishes first.
+def work_through(
+    job: Job, first_series: Sequence[SeriesToRead], finished: FinishedScans, open_pool: Callable[[int], Pool]
+) -> Iterator[SeriesOutcome]:
+    """Every series of each source, in order, so that ids and rows do not depend on which worker is quicker.
 
-    The order gives copies of a scan the same ids in every run. `executor` is called, with the number of sources that
-    have work left, only if there is any.
+    Args:
+        first_series: each source's first series. Only reading that tells how many more there are.
+        open_pool: is given the number of sources with work left. It is called once, and only if there is any.
     """
-    waiting = deque(_Waiting(task, ledger.find(task), 1) for task in tasks)
-    copies: Counter[str] = Counter()
-    to_start = deque(item for item in waiting if item.entry is None)
-    sources, under_way = len(to_start), 0
-    while waiting:
-        item = waiting.popleft()
-        if item.entry:
-            content = item.entry.scan_id.partition("-")[0]
-            # An earlier copy may have come or gone, which changes this one's id.
-            if item.entry.scan_id != copy_id(content, copies[content] + 1):
-                item.entry = None
-                to_start.appendleft(item)
-        while to_start and (to_start[0] is item or under_way < 3 * executor(sources).size() + 2):
-            starting = to_start.popleft()
-            starting.wait, under_way = (
-                executor(sources).submit(partial(process, ledger.job, starting.task)).result,
-                under_way + 1,
-            )
+    queue = deque(_Queued(series, finished.find(series)) for series in first_series)
+    unstarted = deque(item for item in queue if not item.finished)
+    sources_left = len(unstarted)
+    pool = None
+    under_way = 0
+    while queue:
+        item = queue.popleft()
+        while unstarted:
+            pool = pool or open_pool(sources_left)
+            if unstarted[0] is not item and under_way >= _AHEAD_PER_WORKER * pool.size() + 2:
+                break
+            starting = unstarted.popleft()
+            starting.future = pool.submit(partial(process, job, starting.series))
+            under_way += 1
 
-        result: Entry | Failure
-        if item.entry:
-            result, count, work = item.entry, item.entry.count, "resumed"
-            copies[content] += 1
-        else:
-            assert item.wait
-            (outcome, count), under_way = item.wait(), under_way - 1
-            if isinstance(outcome, Failure):
-                result, work = outcome, "failed"
-            else:
-                copies[content := outcome.row["scan_id"]] += 1
-                result = ledger.add(item.task, outcome, scan_id=copy_id(content, copies[content]), count=count)
-                work = "segmented" if outcome.segmented else "measured"
-        if item.task.series == 0:
-            item.count = count
-            later = [dataclasses.replace(item.task, series=series) for series in range(1, count)]
-            more = [_Waiting(task, ledger.find(task), count) for task in reversed(later)]
-            waiting.extendleft(more)
-            to_start.extendleft(one for one in more if one.entry is None)
-        yield Step(item.task, result, work, item.task.series == item.count - 1)
+        outcome, series_count = _outcome(item, finished)
+        if item.future:
+            under_way -= 1
+        if item.series.index == 0:
+            others = [dataclasses.replace(item.series, index=index) for index in range(1, series_count)]
+            later = [_Queued(series, finished.find(series), series_count) for series in others]
+            queue.extendleft(reversed(later))
+            unstarted.extendleft(one for one in reversed(later) if not one.finished)
+        yield outcome
+
+
+def _outcome(item: _Queued, finished: FinishedScans) -> tuple[SeriesOutcome, int]:
+    """Wait for a series and store it. The number is that of its source's series."""
+    series = item.series
+    result: Finished | Processed | Failure
+    if item.finished:
+        result, series_count = item.finished, item.finished.series_count
+    else:
+        assert item.future
+        try:
+            result, series_count = item.future.result()
+        except WorkerDied as error:
+            result = Failure.of(series.source.name, error, where=f"series {series.index + 1}: ")
+            series_count = item.series_count
+    is_last = series.index >= series_count - 1
+    if isinstance(result, Finished):
+        return SeriesOutcome(series, result, "resumed", is_last), series_count
+    if isinstance(result, Failure):
+        return SeriesOutcome(series, result, "failed", is_last), series_count
+    stored = finished.add(series, result, series_count=series_count)
+    return SeriesOutcome(series, stored, "segmented" if result.segmented else "measured", is_last), series_count

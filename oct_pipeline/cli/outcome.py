@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from oct_pipeline.studies.validate import ValidationResult
 
 _MOST_FAILURES_SHOWN = 10
+_MOST_DROPPED_SHOWN = 5
 
 
 @contextmanager
@@ -28,8 +29,10 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        full = isinstance(error, OSError) and error.errno == errno.ENOSPC
-        typer.echo(f"Error: {error}" + full * "; make room and repeat the command", err=True)
+        message = f"Error: {error}"
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            message += "; make room and repeat the command"
+        typer.echo(message, err=True)
         raise typer.Exit(2) from error
 
 
@@ -49,6 +52,12 @@ def finish_run(result: RunResult) -> None:
     typer.echo(f"Scans:    {len(features)} ({verdicts})")
     if result.work["resumed"]:
         typer.echo(f"Resumed:  {result.work['resumed']} of them were done already")
+    if result.work["kept"]:
+        typer.echo(f"Kept:     {result.work['kept']} of them are of inputs that earlier runs named")
+    if result.dropped:
+        names = ", ".join(result.dropped[:_MOST_DROPPED_SHOWN])
+        more = ", ..." if len(result.dropped) > _MOST_DROPPED_SHOWN else ""
+        typer.echo(f"Dropped:  {len(result.dropped)} whose exports are no longer among the inputs ({names}{more})")
     typer.echo(f"Features: {result.out / 'features.csv'}\nReport:   {result.out / 'report.html'}")
     raise typer.Exit(1 if len(failures) else 0)
 

@@ -29,6 +29,9 @@ def run(
     ] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the scans to this Dask scheduler.")] = None,
     pseudonym_key: PseudonymKey = None,
+    drop_others: Annotated[
+        bool, Option("--drop-others", help="Drop the rows of earlier inputs that are not named now.")
+    ] = False,
 ) -> None:
     """Turn exports into a feature table and a report. Repeat the command to resume, or to add new exports."""
     with plain_errors():
@@ -50,6 +53,7 @@ def run(
             workers=workers,
             scheduler=scheduler,
             pseudonym_key=pseudonym_key,
+            drop_others=drop_others,
             progress=True,
         )
     finish_run(result)

@@ -13,12 +13,12 @@ from oct_pipeline.clinic_words import column_words
 from oct_pipeline.columns import FEATURES, Column
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import replacing, write_csv
-from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, SCAN_ID, TABLE_FILE, scan_files
+from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, TABLE_FILE, is_scan_id, scan_files
 from oct_pipeline.results.provenance import read_anatomy, read_provenance
 from oct_pipeline.results.versions import TABLE_FORMAT, method_text, settings_text
 
 _IDENTITY = {
-    "scan_id": Column("Names the scan's files. Made from its content; a copy of an earlier scan ends in -2, -3, ..."),
+    "scan_id": Column("Names the scan's files. Made from its content; a further copy of a scan ends in -2, -3, ..."),
     "source": Column("The export's path, from the input's own name down"),
     "patient": Column("The export's or the manifest's patient id; empty if neither gives one"),
     "eye": Column("OD (right), OS (left) or unknown"),
@@ -63,7 +63,7 @@ _FOR_OLDER_TABLES = {"device": "", "image_id": "", "missing_reasons": ""} | UNRE
 
 def feature_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """The table of these rows. Columns beyond `COLUMNS`, such as those of a user's own lesion, follow the features."""
-    others = dict.fromkeys(name for row in rows if len(row) > len(COLUMNS) for name in row if name not in COLUMNS)
+    others = dict.fromkeys(name for row in rows for name in row if name not in COLUMNS)
     table = pd.DataFrame(rows, columns=_in_order(others))
     table.attrs["format_version"] = TABLE_FORMAT
     return table
@@ -96,8 +96,7 @@ def read_features(results: str | Path) -> pd.DataFrame:
         raise InputError(f"{path} is damaged; repeat `run` to write it again") from error
     if table.attrs.get("format_version", TABLE_FORMAT) > TABLE_FORMAT:
         raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
-    # An id becomes part of file names.
-    if table.empty or _IDENTITY.keys() - set(table) or not table["scan_id"].astype(str).str.fullmatch(SCAN_ID).all():
+    if table.empty or _IDENTITY.keys() - set(table) or not table["scan_id"].map(is_scan_id).all():
         raise InputError(f"{path} is not as `run` wrote it; repeat `run` to write it again")
 
     defaults = _FOR_OLDER_TABLES if "method" in table else _FOR_OLDER_TABLES | _older_method(path.parent, table)

@@ -1,4 +1,4 @@
-"""Scan ids, which are made from a scan's content."""
+"""Scan ids. The first part is made from the scan's content; a further copy of one scan ends in -2, -3, ..."""
 
 import datetime
 import hashlib
@@ -8,16 +8,17 @@ from oct_pipeline.scan import Scan
 
 
 def content_id(scan: Scan) -> str:
+    """Made from the pixels, the eye and the date. It survives a move, and tells nothing about the patient."""
     return next(content_ids(scan, [(scan.eye, scan.date)]))
 
 
 def image_id(scan: Scan) -> str:
-    """Unlike the scan's id, it stays the same when a manifest gives another eye or date."""
+    """Made from the pixels alone, so it stays the same when a manifest gives another eye or date."""
     return next(content_ids(scan, [("", None)]))
 
 
 def content_ids(scan: Scan, visits: Iterable[tuple[str, datetime.date | None]]) -> Iterator[str]:
-    """The scan's id for each eye and date. It survives moving the export, and tells nothing about the patient."""
+    """The content id that the scan would have under each eye and date."""
     pixels = hashlib.sha256(scan.grey.data)
     for eye, date in visits:
         digest = pixels.copy()
@@ -26,5 +27,14 @@ def content_ids(scan: Scan, visits: Iterable[tuple[str, datetime.date | None]]) 
         yield f"s{digest.hexdigest()[:15]}"
 
 
-def copy_id(scan_id: str, copy: int) -> str:
-    return f"{scan_id}-{copy}" if copy > 1 else scan_id
+def copy_id(content: str, copy: int) -> str:
+    return f"{content}-{copy}" if copy > 1 else content
+
+
+def content_part(scan_id: str) -> str:
+    return scan_id.partition("-")[0]
+
+
+def copy_number(scan_id: str) -> int:
+    """1 for the first source that held a scan."""
+    return int(scan_id.partition("-")[2] or 1)

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 def write_inputs(out: Path, inputs: Iterable[str | Path]) -> None:
     """Note where the exports are, since results hold no images."""
-    about = {"format_version": FORMAT_VERSION, "inputs": [str(Path(path).absolute()) for path in inputs]}
+    about = {"format_version": FORMAT_VERSION, "inputs": [str(Path(path).absolute()) for path in inputs if path]}
     write_file(out / INPUTS_FILE, json.dumps(about, indent=1))
 
 
