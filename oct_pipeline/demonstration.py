@@ -5,6 +5,7 @@ import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import track
@@ -12,8 +13,9 @@ from rich.progress import track
 from oct_pipeline.anatomy import BM, ILM
 from oct_pipeline.batch.run import RunResult, run
 from oct_pipeline.cohort.build import cohort
-from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
+from oct_pipeline.outputs import claim_output_folder
+from oct_pipeline.results.row import SIMULATED_PATIENT
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
 from oct_pipeline.simulation.clinic import fluid_um, visit_log
 from oct_pipeline.simulation.exports import vol_file, xml_files
@@ -21,14 +23,23 @@ from oct_pipeline.simulation.eyes import SimulatedEye
 from oct_pipeline.studies.study import StudyResult, study
 
 _CENTER_MM = (4.4, 4.4)
-# Name: the eye, its number of B-scans, and whether it is exported as XML rather than .vol.
+
+
+class _Export(NamedTuple):
+    eye: SimulatedEye
+    bscans: int
+    ascans: int = 512
+    height_um: float = 5940
+    as_xml: bool = False
+
+
 _SHOWCASE = {
-    "healthy": (SimulatedEye(seed=1, fovea_mm=(4.55, 4.3)), 49, True),
-    "drusen": (SimulatedEye(seed=2, eye="OS", lesions=("drusen",), fovea_mm=(4.3, 4.5)), 25, False),
-    "neovascular": (SimulatedEye(seed=3, lesions=("ped", "srf", "shrm"), fovea_mm=(4.4, 4.2)), 49, True),
-    "edema": (SimulatedEye(seed=4, eye="OS", lesions=("cysts",), fovea_mm=_CENTER_MM), 25, False),
-    "atrophy": (SimulatedEye(seed=5, lesions=("atrophy", "drusen"), fovea_mm=(4.2, 4.4)), 25, False),
-    "myopic-line": (SimulatedEye(seed=6, eye="OS", myopic=True, fovea_mm=_CENTER_MM), 1, False),
+    "healthy": _Export(SimulatedEye(seed=1, fovea_mm=(4.55, 4.3)), 49, as_xml=True),
+    "drusen": _Export(SimulatedEye(seed=2, eye="OS", lesions=("drusen",), fovea_mm=(4.3, 4.5)), 25),
+    "neovascular": _Export(SimulatedEye(seed=3, lesions=("ped", "srf", "shrm"), fovea_mm=(4.4, 4.2)), 49, as_xml=True),
+    "edema": _Export(SimulatedEye(seed=4, eye="OS", lesions=("cysts",), fovea_mm=_CENTER_MM), 25),
+    "atrophy": _Export(SimulatedEye(seed=5, lesions=("atrophy", "drusen"), fovea_mm=(4.2, 4.4)), 25),
+    "myopic-line": _Export(SimulatedEye(seed=6, eye="OS", myopic=True, fovea_mm=_CENTER_MM), 1, ascans=768),
 }
 _TREATED = 36
 _LESIONS = (("drusen",), ("srf",), ("ped",), ("ped", "srf"))
@@ -37,32 +48,53 @@ _OUTPUTS = ("exports", "results", "visits.csv", "cohort.csv", "forecast")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DemoResult(RunResult):
+    """What `demo` gives back: the `RunResult` of its exports, and as `forecast` the `StudyResult` of its clinic.
+
+    >>> demo("demo").features["retina_thickness_central_mean"].describe()  # doctest: +SKIP
+    """
+
     forecast: StudyResult
 
 
 def demo(folder: str | Path = "demo", *, progress: bool = False) -> DemoResult:
-    """Write simulated `exports` and `visits.csv` into `folder`, then their `results`, `cohort.csv` and `forecast`."""
-    exports, results, visits, joined, forecast = outputs = [Path(folder) / name for name in _OUTPUTS]
-    marker = Path(folder) / "SIMULATED.txt"
-    if not marker.exists() and any(path.exists() for path in outputs):
-        raise InputError(f"{folder} holds exports or results that are not the demo's; choose another folder")
-    write_file(marker, "These eyes were simulated by `oct-pipeline demo`, which may overwrite them.\n")
+    """Write simulated `exports` and `visits.csv`, then their `results`, `cohort.csv` and `forecast`. It takes a minute.
+
+    Args:
+        folder: a new or empty folder, or an earlier demo's.
+        progress: show progress bars.
+
+    >>> result = demo("demo")  # doctest: +SKIP
+    >>> result.forecast.metrics[["model", "mae"]]  # doctest: +SKIP
+    """
+    folder = Path(folder)
+    claim_output_folder(folder, "demo")
+    exports, results, visits, joined, forecast = (folder / name for name in _OUTPUTS)
+    write_file(
+        folder / "SIMULATED.txt", "These eyes were simulated by `oct-pipeline demo`, which may overwrite them.\n"
+    )
     total = len(_SHOWCASE) + _TREATED
     eyes = track(_write_exports(exports), "Simulating", total, console=Console(stderr=True), disable=not progress)
-    write_file(visits, visit_log((eye for eye in eyes if eye[0].patient.split("-")[1].isdigit()), seed=0))
+    treated = ((scan, fluid) for name, scan, fluid in eyes if name not in _SHOWCASE)
+    write_file(visits, visit_log(treated, seed=0))
     scans = run(exports, out=results, progress=progress)
     cohort(visits, scans=results, out=joined)
     settings = {"preset": "injection-forecast", "repeats": 2, "inner_folds": 3}
     return DemoResult(**vars(scans), forecast=study(settings, table=joined, out=forecast, progress=progress))
 
 
-def _write_exports(exports: Path) -> Iterator[tuple[Scan, float]]:
-    """Each eye's scan, and its true fluid. The treated eyes get small rasters, to keep the demo short."""
-    eyes = {name: (*each, 5940, 512 if each[1] > 1 else 768) for name, each in _SHOWCASE.items()}
-    for k in range(1, _TREATED + 1):
-        eye = SimulatedEye(seed=100 + k, eye="OS" if k % 3 else "OD", lesions=_LESIONS[k % 4], fovea_mm=_CENTER_MM)
-        eyes[f"{k:03d}"] = (eye, 9, False, 3200, 320)
-    for name, (eye, bscans, as_xml, height_um, ascans) in eyes.items():
+def _treated_eyes() -> dict[str, _Export]:
+    """They get small rasters, to keep the demo short."""
+    exports = {}
+    for number in range(1, _TREATED + 1):
+        lesions = _LESIONS[number % len(_LESIONS)]
+        eye = SimulatedEye(seed=100 + number, eye="OS" if number % 3 else "OD", lesions=lesions, fovea_mm=_CENTER_MM)
+        exports[f"{number:03d}"] = _Export(eye, bscans=9, ascans=320, height_um=3200)
+    return exports
+
+
+def _write_exports(exports: Path) -> Iterator[tuple[str, Scan, float]]:
+    """Each eye's name, its scan, and its true fluid in microns."""
+    for name, (eye, bscans, ascans, height_um, as_xml) in (_SHOWCASE | _treated_eyes()).items():
         geometry = Geometry.raster(
             bscans=bscans,
             ascans=ascans,
@@ -74,12 +106,13 @@ def _write_exports(exports: Path) -> Iterator[tuple[Scan, float]]:
         scan, rows = eye.scan(geometry)
         scan = dataclasses.replace(
             scan,
-            patient=f"simulated-{name}",
+            patient=f"{SIMULATED_PATIENT}{name}",
             date=datetime.date(2020, 1, 1) + datetime.timedelta(eye.seed - 1),
             device_lines={"ILM": rows[ILM], "BM": rows[BM]},
         )
-        for file, content in (xml_files(scan) if as_xml else {f"{name}.vol": vol_file(scan)}).items():
+        files = xml_files(scan) if as_xml else {f"{name}.vol": vol_file(scan)}
+        for file, content in files.items():
             place = exports / (name if name in _SHOWCASE else "treated") / file
             place.parent.mkdir(parents=True, exist_ok=True)
             place.write_bytes(content)
-        yield scan, fluid_um(scan, rows)
+        yield name, scan, fluid_um(scan, rows)

@@ -1,5 +1,7 @@
 """Writing files whole or not at all."""
 
+import csv
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 FORMULA_START = r"[=+\-@\t\r]"
-_ROWS_AT_ONCE = 10_000
 
 
 @contextmanager
@@ -34,41 +36,47 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def write_csv(path: Path, table: pd.DataFrame, *, digits: int = 7, separator: str = ",") -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """As UTF-8, with numbers to `digits` significant digits and text in quotes.
 
-    Arrow formats whole columns, ten times as fast as `to_csv`; its own writer would put quotes around all text.
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        file.write(separator.join(_cells(pd.Series(table.columns, dtype=object), digits, separator).to_pylist()) + "\n")
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            columns = [
-                _cells(values, digits, separator) for _, values in table.iloc[start : start + _ROWS_AT_ONCE].items()
-            ]
-            file.write("\n".join(pc.binary_join_element_wise(*columns, separator).to_pylist()) + "\n")
+    headings = io.StringIO()
+    csv.writer(headings, delimiter=separator, lineterminator="\n").writerow(_texts(table.columns).to_pylist())
+    columns = {str(position): _cells(values, digits) for position, (_, values) in enumerate(table.items())}
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(headings.getvalue().encode())
+        pyarrow.csv.write_csv(pa.table(columns), file, options)
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Path, table: pd.DataFrame, *, digits: int = 15) -> None:
     """As CSV, TSV or Parquet, by the name's ending."""
     if path.suffix.lower() == ".parquet":
         with replacing(path) as partial:
             table.to_parquet(partial, index=False)
     else:
-        write_csv(path, table, digits=15, separator="\t" if path.suffix.lower() == ".tsv" else ",")
+        write_csv(path, table, digits=digits, separator="\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def _cells(values: pd.Series, digits: int, separator: str) -> pa.Array:
+def _cells(values: pd.Series, digits: int) -> pa.Array:
     if values.dtype.kind == "f":
-        numbers = values.to_numpy(float, na_value=np.nan)
-        with np.errstate(all="ignore"):
-            places = digits - 1 - np.floor(np.log10(np.abs(numbers)))
-            up, down = 10 ** places.clip(0), 10 ** (-places).clip(0)
-            rounded = np.rint(numbers * up / down) * down / up
-        return (
-            pa.array(np.where(np.isfinite(rounded), rounded, numbers), from_pandas=True).cast(pa.string()).fill_null("")
-        )
-    texts = pa.array(values.astype(str).to_numpy(object), pa.string(), mask=values.isna().to_numpy()).fill_null("")
-    if values.dtype.kind not in "OU":
-        return texts
-    texts = pc.replace_substring_regex(texts, f"^({FORMULA_START})", r"'\1")
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(texts, f'["\r\n{separator}]'), quoted, texts)
+        return pa.array(_rounded(values.to_numpy(float, na_value=np.nan), digits), from_pandas=True)
+    if values.dtype.kind in "iu":
+        return pa.array(values)
+    return _texts(values)
+
+
+def _rounded(numbers: np.ndarray, digits: int) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        decimals = digits - 1 - np.floor(np.log10(np.abs(numbers)))
+        # Only positive powers of ten are exact.
+        up = 10 ** decimals.clip(0)
+        down = 10 ** (-decimals).clip(0)
+        rounded = np.rint(numbers * up / down) * down / up
+    return np.where(np.isfinite(rounded), rounded, numbers)
+
+
+def _texts(values: pd.Series | pd.Index) -> pa.Array:
+    texts = values.astype(str).to_numpy(object)
+    is_empty = np.asarray(values.isna()) | (texts == "")
+    return pc.replace_substring_regex(pa.array(texts, pa.string(), mask=is_empty), f"^({FORMULA_START})", r"'\1")

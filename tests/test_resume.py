@@ -89,8 +89,8 @@ def test_a_changed_manifest_and_a_vanished_original_reach_the_table(tmp_path):
         write_vol(tmp_path / f"in/{name}.vol", dataclasses.replace(phantom(0), patient=name))
     original = run(tmp_path / "in", out=tmp_path / "out").features["scan_id"][0]
     (tmp_path / "in/a.vol").unlink()
-    assert run(tmp_path / "in", out=tmp_path / "out").features["scan_id"].tolist() == [original]
-    assert read_result(tmp_path / f"out/scans/{original}.h5").provenance["patient"] == "b"
+    assert run(tmp_path / "in", out=tmp_path / "out").features["scan_id"].tolist() == [f"{original}-2"]
+    assert read_result(tmp_path / f"out/scans/{original}-2.h5").provenance["patient"] == "b"
     (tmp_path / "m.csv").write_text("source,patient\nin/b.vol,c")
     assert run(tmp_path / "in", out=tmp_path / "out", manifest=tmp_path / "m.csv").features["patient"].item() == "c"
 

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.batch.sources import Loaded, find_sources, load
+from oct_pipeline.errors import InputError
+from oct_pipeline.files import write_table
+from oct_pipeline.outputs import check_output_file, folder_owner, has_columns
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.results.failures import Failure
 from oct_pipeline.results.pseudonyms import Pseudonyms
@@ -41,15 +44,31 @@ def inspect(
     spacing_um: Sequence[float] | None = None,
     direction: str | None = None,
     pseudonym_key: str | Path | None = None,
+    out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """A row for each series in `inputs`. Its `status` is `ready`, or `skipped` with the `reason`.
+    """A row for each series in `inputs`, from its headers. Its `status` is `ready`, or `skipped` with the `reason`.
 
-    The options are those of `run`. With `pseudonym_key`, two more columns give the pseudonyms that `run` would use:
-    this table is the way back from them.
+    Args:
+        inputs: exports, or folders that are searched to any depth.
+        manifest: as for `run`, as are `eye`, `spacing_um` (microns) and `direction`.
+        pseudonym_key: adds two columns with the pseudonyms that `run` would use. This table is the way back from them.
+        out: a .csv, .tsv or .parquet file to save the table in. It must be new, or an earlier table of `inspect`.
+
+    >>> import oct_pipeline as op
+    >>> geometry = op.Geometry.raster(bscans=1, ascans=256, axial_um=3.87, lateral_um=11.5, bscan_um=0)
+    >>> _ = Path("line.vol").write_bytes(op.vol_file(op.SimulatedEye(seed=1, eye="OS").scan(geometry)[0]))
+    >>> inspect("line.vol")[["status", "eye", "pattern"]].to_numpy().tolist()
+    [['ready', 'OS', 'line']]
     """
+    inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
+    if out:
+        is_own = has_columns("source", "series", "status", "duplicate_of")
+        check_output_file(out, "inspect", is_own=is_own, inputs=[*inputs, manifest, pseudonym_key])
+        if pseudonym_key and folder_owner(Path(out).parent) in ("run", "export"):
+            raise InputError(f"{out} would undo the pseudonyms of the folder that it lies in; save it elsewhere")
     for_stacks = Details.parse(eye=eye, spacing_um=spacing_um, direction=direction)
     pseudonyms = Pseudonyms.from_file(pseudonym_key)
-    sources, details, unmatched = find_sources([inputs] if isinstance(inputs, str | Path) else inputs, manifest)
+    sources, details, unmatched = find_sources(inputs, manifest)
     rows = [_skipped(failure) for failure in unmatched]
     first_seen: dict[tuple[Any, ...], str] = {}
     for source in sources:
@@ -61,6 +80,8 @@ def inspect(
     if pseudonyms.key:
         table["source_pseudonym"] = table["source"].map(pseudonyms.source)
         table["patient_pseudonym"] = table["patient"].map(pseudonyms.patient)
+    if out:
+        write_table(Path(out), table, digits=7)
     return table
 
 

@@ -5,7 +5,7 @@ import typer
 
 import oct_pipeline
 from oct_pipeline.cli.options import Exports
-from oct_pipeline.cli.outcome import list_failures, plain_errors
+from oct_pipeline.cli.outcome import exit_status, list_failures, plain_errors
 
 
 def export(
@@ -19,4 +19,4 @@ def export(
         result = oct_pipeline.export(results, out=out, format=format, exports=exports, progress=True)
     list_failures(result.failures, out)
     typer.echo(f"Files: {len(result.files)} in {out}")
-    raise typer.Exit(2 if not result.files else 1 if len(result.failures) else 0)
+    raise typer.Exit(exit_status(done=len(result.files), failed=len(result.failures)))

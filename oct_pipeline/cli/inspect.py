@@ -5,12 +5,14 @@ import typer
 
 import oct_pipeline
 from oct_pipeline.cli.options import Direction, Eye, Inputs, Manifest, PseudonymKey, Spacing
-from oct_pipeline.cli.outcome import plain_errors
+from oct_pipeline.cli.outcome import exit_status, plain_errors
 
 
 def inspect(
     inputs: Inputs,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the whole table as CSV instead.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save it instead, as .csv, .tsv or .parquet.")
+    ] = None,
     manifest: Manifest = None,
     eye: Eye = None,
     spacing: Spacing = None,
@@ -20,12 +22,14 @@ def inspect(
     """List every series from its headers alone, with duplicates and whatever a run would skip."""
     with plain_errors():
         table = oct_pipeline.inspect(
-            inputs, manifest=manifest, eye=eye, spacing_um=spacing, direction=direction, pseudonym_key=pseudonym_key
+            inputs,
+            manifest=manifest,
+            eye=eye,
+            spacing_um=spacing,
+            direction=direction,
+            pseudonym_key=pseudonym_key,
+            out=out,
         )
-        if out:
-            from oct_pipeline.files import write_csv
-
-            write_csv(out, table)
     ready = table["status"] == "ready"
     if not out:
         from oct_pipeline.reports.listing import series_listing
@@ -33,4 +37,4 @@ def inspect(
         typer.echo(series_listing(table))
     duplicates = (table["duplicate_of"] != "").sum()
     typer.echo(f"Series: {ready.sum()} ready ({duplicates} likely duplicates), {(~ready).sum()} skipped")
-    raise typer.Exit(0 if ready.all() else 1 if ready.any() else 2)
+    raise typer.Exit(exit_status(done=ready.sum(), failed=(~ready).sum()))

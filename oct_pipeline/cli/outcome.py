@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import errno
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +28,9 @@ _MOST_DROPPED_SHOWN = 5
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn the user's mistakes and the disk's refusals into one line and status 2."""
+    # Output that is sent to a file has the system's code page, which may lack a letter of some path.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (InputError, OSError) as error:
@@ -34,6 +39,12 @@ def plain_errors() -> Iterator[None]:
             message += "; make room and repeat the command"
         typer.echo(message, err=True)
         raise typer.Exit(2) from error
+
+
+def exit_status(*, done: int, failed: int) -> int:
+    if not done:
+        return 2
+    return 1 if failed else 0
 
 
 def list_failures(failures: pd.DataFrame, out: Path) -> None:

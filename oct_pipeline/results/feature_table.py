@@ -34,7 +34,7 @@ _METHOD = {
     "lateral_um": Column("Width of a pixel", "um"),
     "bscan_um": Column("Mean distance between B-scans", "um"),
     "scale_source": Column("read from the export, computed (E2E, or from an axial length), or supplied by the user"),
-    "device": Column("The device that the export names; empty for plain images"),
+    "device": Column("The device that the export names; empty for plain images; simulated in the demo"),
     "device_quality_db": Column("The device's own signal quality, as a median over the B-scans", "dB"),
     "segmentation_confidence": Column("Mean confidence in the least sure of ILM, RPE and BM", "0-1"),
     "center": Column("What the grid is centred on: fovea, scan, device, or manual (placed by a reader)"),

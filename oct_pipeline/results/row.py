@@ -9,6 +9,9 @@ from oct_pipeline.results.feature_table import UNREVIEWED
 from oct_pipeline.results.versions import settings_text
 from oct_pipeline.scan import Scan
 
+# The demo's exports are ordinary files, known by how their patient ids begin. Their `device` is `simulated`.
+SIMULATED_PATIENT, SIMULATED_DEVICE = "simulated-", "simulated"
+
 
 def scan_row(
     scan: Scan, measurement: Measurement, settings: Settings, *, scan_id: str, source: str, segmenter: str
@@ -48,7 +51,7 @@ def describe(scan: Scan) -> dict[str, object]:
         "lateral_um": geometry.lateral_um,
         "bscan_um": geometry.bscan_um,
         "scale_source": geometry.scale_source,
-        "device": scan.device,
+        "device": SIMULATED_DEVICE if scan.patient.startswith(SIMULATED_PATIENT) else scan.device,
         "device_quality_db": scan.device_quality_db,
         "axial_length_mm": scan.axial_length_mm,
     }
