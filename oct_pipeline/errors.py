@@ -8,6 +8,13 @@ class InputError(ValueError):
     """
 
 
+class NewerFormatError(InputError):
+    """A stored file has a format that this release does not know."""
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"{path} was written by a newer oct-pipeline; upgrade to open it")
+
+
 class MissingExtraError(InputError):
     """A feature needs libraries that a plain install leaves out."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow.parquet
 
-from oct_pipeline.errors import InputError
+from oct_pipeline.errors import InputError, NewerFormatError
 from oct_pipeline.files import write_file
 
 MARKER_FILE, FORMAT_VERSION = "oct-pipeline.json", 1
@@ -128,7 +128,7 @@ def read_marker(folder: Path) -> dict[str, Any]:
     """What the folder's marker says; nothing if it has none."""
     marker = _read_json(folder / MARKER_FILE)
     if marker.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise InputError(f"{folder} was written by a newer oct-pipeline; upgrade to use it")
+        raise NewerFormatError(folder)
     return marker
 
 

@@ -1,12 +1,15 @@
+import contextlib
 import dataclasses
+import json
 
 import highdicom
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from phantoms import GREYS, RAMPS, ramp_phantom, ramp_rows, raster, star, write_vol
 
-from oct_pipeline import LAYERS, export, read_scans, run
+from oct_pipeline import LAYERS, InputError, export, read_scans, run
 
 SCAN = ramp_phantom(raster(13, ascans=64, lateral_um=100, degrees=15), patient="007")
 # Each band of the phantom has a grey of its own.
@@ -61,3 +64,36 @@ def test_a_radial_scan_goes_out_bscan_by_bscan(tmp_path):
     export(out, out=tmp_path / "dicom", format="dicom")
     ends_mm = [scan.geometry.ends_mm[0] for scan in read_scans(tmp_path / "dicom")]
     assert np.array(ends_mm) == pytest.approx(star(3).ends_mm, abs=1e-4)
+
+
+def test_the_index_lists_every_file_and_a_second_export_removes_what_is_stale(results, tmp_path):
+    out = tmp_path / "nifti"
+    write_vol(tmp_path / "in/b.vol", ramp_phantom(star(2), patient="008"))
+    table = run(tmp_path / "in", out=results, surfaces="device", center="scan").features
+    files = export(results, out=out).files
+    index = pd.read_csv(out / "index.csv", dtype=str).fillna("")
+    assert index["file"].tolist() == [path.name for path in files]
+    images = index[index["content"] == "image"]
+    assert images[["patient", "bscan"]].to_numpy().tolist() == [["007", ""], ["008", "1"], ["008", "2"]]
+    legend = pd.read_csv(out / "legend.csv").query("content == 'layers'")
+    assert dict(zip(legend["number"], legend["name"], strict=True)) == dict(enumerate(LAYERS, 1))
+
+    (out / "notes.txt").write_text("mine")
+    step = {"action": "reject", "who": "reader", "when": "2024-01-01T00:00:00Z", "why": "blurred"}
+    (results / "corrections").mkdir()
+    for row, left in zip(table.itertuples(), ({table["scan_id"][1]}, set()), strict=True):
+        journal = {"format_version": 1, "image_id": row.image_id, "steps": [step]}
+        (results / f"corrections/{row.scan_id}.json").write_text(json.dumps(journal))
+        run(tmp_path / "in", out=results, surfaces="device", center="scan")
+        with contextlib.nullcontext() if left else pytest.raises(InputError, match="no scan"):
+            export(results, out=out)
+        assert {path.name[:16] for path in out.glob("*.gz")} == set(pd.read_csv(out / "index.csv")["scan_id"]) == left
+    assert (out / "notes.txt").exists()
+
+
+def test_the_export_of_other_results_is_not_taken_for_stale(results, tmp_path):
+    files = export(results, out=tmp_path / "nifti").files
+    other = run(write_vol(tmp_path / "b.vol", ramp_phantom(raster(2))), out=tmp_path / "other", surfaces="device").out
+    with pytest.raises(InputError, match="export of other results"):
+        export(other, out=tmp_path / "nifti")
+    assert all(path.exists() for path in files)

@@ -254,7 +254,7 @@ def test_a_review_outlasts_other_settings_a_new_date_and_lost_progress(study, tm
     assert "Accepted by reader-1" in (out / f"pages/{row['scan_id']}.html").read_text("utf-8")
 
 
-def test_a_rejected_copy_does_not_pass_its_rejection_on(study, tmp_path, caplog):
+def test_a_rejected_copy_does_not_pass_its_rejection_on(study, tmp_path):
     out, volume, _ = study
     shutil.copy(tmp_path / "in/a.vol", tmp_path / "in/copy.vol")
     run(tmp_path)
@@ -262,7 +262,6 @@ def test_a_rejected_copy_does_not_pass_its_rejection_on(study, tmp_path, caplog)
         reader.change(f"{volume}-2", "reject", why="duplicate")
     (tmp_path / "in/copy.vol").unlink()
     assert run(tmp_path).features["review"].tolist() == ["", ""]
-    assert f"{volume}-2.json is not used" in caplog.text
 
 
 def test_a_new_model_changes_neither_accepted_scans_nor_drawn_stretches(study, tmp_path):

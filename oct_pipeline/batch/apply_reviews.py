@@ -10,6 +10,7 @@ from oct_pipeline.corrections.journal import Journal, journal_path, read_journal
 from oct_pipeline.corrections.remeasure import Remeasurer, write_reviewed, written_row
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.assign_ids import IdAssigner
+from oct_pipeline.results.feature_table import under_review
 from oct_pipeline.results.identity import copy_number
 from oct_pipeline.results.layout import scan_files
 from oct_pipeline.results.scan_file import read_result
@@ -22,11 +23,11 @@ def reviewed_row(job: Job, series: SeriesToRead, row: dict[str, Any], revision: 
     if not revision and not scan_files(out, scan_id).reviewed.exists():
         return row
     if written := written_row(out, scan_id, revision):
-        return row | written
+        return under_review(row, written)
     journal, stored = read_journal(out, scan_id), read_result(scan_files(out, scan_id).result)
     reviewed = Remeasurer(out, read_scan(job, series), stored, scan_id=scan_id, source=row["source"])(journal)
     write_reviewed(out, reviewed)
-    return row | reviewed.row
+    return under_review(row, reviewed.row)
 
 
 def move_journals_to_new_ids(ids: IdAssigner, rows: Sequence[Mapping[str, Any]], *, earlier: Collection[str]) -> None:

@@ -7,12 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from oct_pipeline.batch.resume import note_path
 from oct_pipeline.corrections.journal import journal_path, revisions
 from oct_pipeline.corrections.remeasure import written_row
-from oct_pipeline.errors import InputError
+from oct_pipeline.errors import InputError, NewerFormatError
 from oct_pipeline.results.assign_ids import IdAssigner
-from oct_pipeline.results.feature_table import read_features
+from oct_pipeline.results.feature_table import feature_table, read_features, under_review
 from oct_pipeline.results.layout import scan_files
 from oct_pipeline.results.provenance import read_provenance
 from oct_pipeline.results.pseudonyms import is_source_pseudonym
@@ -21,13 +23,23 @@ from oct_pipeline.results.source_index import IndexedFailure, IndexedScan, Place
 _MOST_INPUTS_NAMED = 3
 
 
+def read_earlier_table(out: Path) -> pd.DataFrame:
+    """Empty if the folder has none, or a damaged one, which the run will replace."""
+    try:
+        return read_features(out)
+    except NewerFormatError:
+        raise
+    except InputError:
+        return feature_table([])
+
+
 def check_before_work(ids: IdAssigner) -> None:
     """Stop a run that would leave rows of another model, settings or method in the table, while nothing has changed."""
     others = [scan for scan in ids.index.scans.values() if scan.has_row and scan.method != ids.method]
     _refuse_other_methods(ids.index.out, [scan for scan in others if not ids.may_turn_up(scan.place)])
 
 
-def rows_that_stay(ids: IdAssigner) -> list[dict[str, Any]]:
+def rows_that_stay(ids: IdAssigner, earlier_table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows of earlier inputs that this run did not name, as the table has them."""
     out = ids.index.out
     left = [scan for scan in ids.index.scans.values() if scan.has_row and scan.scan_id not in ids.given]
@@ -37,8 +49,7 @@ def rows_that_stay(ids: IdAssigner) -> list[dict[str, Any]]:
     _refuse_other_methods(out, [scan for scan in staying if scan.method != ids.method])
     rows = {}
     if ids.index.table_method == ids.method:
-        with contextlib.suppress(InputError):
-            rows = {row["scan_id"]: row for row in read_features(out).to_dict("records")}
+        rows = {row["scan_id"]: row for row in earlier_table.to_dict("records")}
     journals = revisions(out)
     kept = []
     for scan in staying:
@@ -57,7 +68,7 @@ def _row_from_its_files(out: Path, scan: IndexedScan, revision: str) -> dict[str
         row = provenance["row"] | {"scan_id": scan.scan_id, "date": date}
         reviewed = written_row(out, scan.scan_id, revision) if revision else {}
         if reviewed is not None:
-            return row | reviewed
+            return under_review(row, reviewed) if reviewed else row
     raise InputError(f"{out} has lost the row of {scan.place.source}; name its input too, or use --drop-others")
 
 

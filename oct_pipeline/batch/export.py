@@ -13,11 +13,21 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
+from oct_pipeline.anatomy import SEVEN_SURFACES
+from oct_pipeline.batch.export_folder import (
+    claim_export_folder,
+    remove_files_not_rewritten,
+    remove_scans_other_than,
+    write_index,
+    write_legend,
+)
+from oct_pipeline.batch.find_images import export_places
 from oct_pipeline.batch.reopen_results import Revisited, revisit
 from oct_pipeline.errors import InputError, MissingExtraError
 from oct_pipeline.files import write_csv, write_file
-from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.failures import Failure, failure_table
 from oct_pipeline.results.feature_table import read_features
+from oct_pipeline.results.layout import FAILURES_FILE
 from oct_pipeline.scan import Scan
 
 Format = Literal["nifti", "dicom"]
@@ -26,6 +36,8 @@ _LIBRARIES = {"nifti": "nibabel", "dicom": "highdicom"}
 
 @dataclass(frozen=True, eq=False)
 class Exported:
+    """The scans' files that were written, and `source` and `reason` for each scan that could not be."""
+
     files: list[Path]
     failures: pd.DataFrame
 
@@ -38,32 +50,58 @@ def export(
     exports: str | Path | None = None,
     progress: bool = False,
 ) -> Exported:
-    """Write every scan of `results` that did not fail QC into `out`, as files named `<scan_id>-<content>`.
+    """Write every scan that did not fail QC, with any corrections, as files named `<scan_id>-<content>`.
 
-    Surfaces are as corrected in `review`. The images are read from the exports; `exports` says where they are, if
-    they have moved.
+    `index.csv` lists the files, and `legend.csv` says what their numbers stand for. Files that an earlier export left
+    of scans since rejected or dropped are removed.
+
+    Args:
+        results: the folder that `run` wrote.
+        out: a new or empty folder, or an earlier export of these results.
+        format: `nifti` or `dicom`.
+        exports: where the exports are, if they have moved. The images are read from them again.
+        progress: show a progress bar.
+
+    >>> import oct_pipeline as op
+    >>> geometry = op.Geometry.raster(bscans=1, ascans=256, axial_um=3.87, lateral_um=11.5, bscan_um=0)
+    >>> _ = Path("line.vol").write_bytes(op.vol_file(op.SimulatedEye(seed=1).scan(geometry)[0]))
+    >>> results = op.run("line.vol", out="to-export").out
+    >>> export(results, out="masks").files[0].name.endswith("-image.nii.gz")
+    True
     """
     if format not in _LIBRARIES:
         raise InputError(f'format is "{format}"; choose nifti or dicom')
     if not importlib.util.find_spec(_LIBRARIES[format]):
         raise MissingExtraError(f"exporting as {format}", format)
-    if (Path(out) / "features.csv").exists():
-        raise InputError(f"{out} holds results, whose list of failures would be overwritten; choose another folder")
-    files, failures = [], []
-    table = read_features(Path(results))
-    if (table["qc"] == "fail").all():
+    results, out = Path(results), Path(out)
+    table = read_features(results)
+    usable = table[table["qc"] != "fail"]
+    # Refuses, before anything is written, results whose exports cannot be reached.
+    export_places(results, exports)
+    if out.exists() or len(usable):
+        claim_export_folder(out, results, table, exports=exports)
+        remove_scans_other_than(out, set(usable["scan_id"]))
+        write_index(out, [], table)
+    if usable.empty:
         raise InputError(f"no scan in {results} has the qc pass or review")
-    items = revisit(Path(results), table[table["qc"] != "fail"], exports=exports)
-    for item in track(items, "Scans", console=Console(stderr=True), disable=not progress):
+
+    files: list[Path] = []
+    failures: list[Failure] = []
+    anatomy = SEVEN_SURFACES
+    items = revisit(results, usable, exports=exports)
+    for item in track(items, "Scans", len(usable), console=Console(stderr=True), disable=not progress):
         if isinstance(item, Failure):
             failures.append(item)
             continue
+        anatomy = anatomy.merged(item.lines.surfaces.anatomy)
         for name, content in _contents(item, format).items():
-            files.append(Path(out) / f"{item.scan_id}-{name}")
+            files.append(out / f"{item.scan_id}-{name}")
             write_file(files[-1], content)
-    result = Exported(files, pd.DataFrame(failures, columns=["source", "reason"]))
-    write_csv(Path(out) / "failures.csv", result.failures)
-    return result
+    remove_files_not_rewritten(out, files)
+    write_index(out, files, table)
+    write_legend(out, anatomy)
+    write_csv(out / FAILURES_FILE, failure_table(failures))
+    return Exported(files, failure_table(failures))
 
 
 def _contents(item: Revisited, format: Format) -> dict[str, bytes]:

@@ -66,6 +66,7 @@ class FolderUpdate:
         roots = {root: real_path(root) for root in (Path(os.path.abspath(given)) for given in inputs)}  # noqa: PTH100
         self._places = {series.source: self._place(series.source, roots) for series in first_series}
         self._series_by_path = {self._places[series.source].path: series for series in first_series}
+        self._earlier_table = earlier_runs.read_earlier_table(job.out)
         self._index = SourceIndex(job.out)
         self._earlier_ids = {scan.scan_id for scan in self._index.scans.values() if scan.has_row}
         self._ids = IdAssigner(
@@ -120,7 +121,7 @@ class FolderUpdate:
             index.save(index.table_method, finished=False)
             return feature_table([])
 
-        kept = [] if self._drop_others else earlier_runs.rows_that_stay(self._ids)
+        kept = [] if self._drop_others else earlier_runs.rows_that_stay(self._ids, self._earlier_table)
         table = self._cross_checked(feature_table(kept + self._rows))
         write_features(out, table)
         self.dropped = earlier_runs.drop_scans_without_rows(self._ids, in_table=set(table["scan_id"]), failed=failed)

@@ -19,11 +19,13 @@ from oct_pipeline.corrections.steps import CORRECTIONS
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
 from oct_pipeline.reports.scan_page import central_picture, scan_page
+from oct_pipeline.results.cross_checks import read_flags, with_flags
 from oct_pipeline.results.identity import image_id
 from oct_pipeline.results.layout import scan_files
 from oct_pipeline.results.provenance import read_provenance
 from oct_pipeline.results.row import scan_row
 from oct_pipeline.results.scan_file import StoredScan, result_bytes
+from oct_pipeline.results.versions import method_text
 from oct_pipeline.scan import Scan, Surfaces
 
 
@@ -53,6 +55,7 @@ class Remeasurer:
         self.image_id = image_id(scan)
         self._latest_output = stored.segmentation()
         self._read_copy = lru_cache(1)(partial(read_copy, out))
+        self._flags = read_flags(out).get(scan_id, [])
         self._projected: Projected = {}
 
     def __call__(self, journal: Journal) -> Reviewed:
@@ -75,6 +78,8 @@ class Remeasurer:
             self.scan, measurement, settings, scan_id=self.scan_id, source=self.source, segmenter=segmentation.segmenter
         )
         row |= _review_columns(journal, corrected=segmentation.corrected)
+        row |= {"method": method_text(self.stored.provenance), "image_id": self.image_id}
+        row = with_flags(row, self._flags)
         return Reviewed(self.scan, self.stored, self._latest_output, journal, segmentation, measurement, row)
 
 

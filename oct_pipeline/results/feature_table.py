@@ -11,7 +11,7 @@ import pandas as pd
 from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
 from oct_pipeline.clinic_words import column_words
 from oct_pipeline.columns import FEATURES, Column
-from oct_pipeline.errors import InputError
+from oct_pipeline.errors import InputError, NewerFormatError
 from oct_pipeline.files import replacing, write_csv
 from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, TABLE_FILE, is_scan_id, scan_files
 from oct_pipeline.results.provenance import read_anatomy, read_provenance
@@ -78,6 +78,11 @@ def feature_names(table: pd.DataFrame) -> list[str]:
     return [name for name in table.columns if name in FEATURES or name not in COLUMNS]
 
 
+def under_review(row: Mapping[str, Any], reviewed: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's row with a review's values. It keeps none of its own measurements, which may be of another model."""
+    return {name: value for name, value in row.items() if name in COLUMNS and name not in FEATURES} | dict(reviewed)
+
+
 def read_features(results: str | Path) -> pd.DataFrame:
     """The feature table of a results folder, whichever release wrote it.
 
@@ -95,7 +100,7 @@ def read_features(results: str | Path) -> pd.DataFrame:
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is damaged; repeat `run` to write it again") from error
     if table.attrs.get("format_version", TABLE_FORMAT) > TABLE_FORMAT:
-        raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
+        raise NewerFormatError(path)
     if table.empty or _IDENTITY.keys() - set(table) or not table["scan_id"].map(is_scan_id).all():
         raise InputError(f"{path} is not as `run` wrote it; repeat `run` to write it again")
 

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 
 from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
-from oct_pipeline.errors import InputError
+from oct_pipeline.errors import InputError, NewerFormatError
 from oct_pipeline.results.versions import SCAN_FILE_FORMAT
 
 
@@ -37,7 +37,7 @@ def open_scan_file(path: Path, *, whole: bool) -> Iterator[h5py.File]:
     try:
         with io.BytesIO(path.read_bytes()) if whole else path.open("rb") as content, h5py.File(content) as file:
             if file.attrs["format_version"] > SCAN_FILE_FORMAT:
-                raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")
+                raise NewerFormatError(path)
             yield file
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is missing, damaged, or not a scan's result") from error

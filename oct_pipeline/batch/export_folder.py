@@ -1,0 +1,72 @@
+"""The folder that `export` writes: its index and legend, and removing files that are out of date."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from oct_pipeline.anatomy import LAYERS, Anatomy
+from oct_pipeline.clinic_words import layer_words
+from oct_pipeline.errors import InputError
+from oct_pipeline.files import write_csv
+from oct_pipeline.outputs import check_output_folder, read_marker, write_marker
+
+INDEX_FILE, LEGEND_FILE = "index.csv", "legend.csv"
+_SCAN_FILE = re.compile(
+    r"(?P<scan_id>s[0-9a-f]{15}(-\d+)?)-(b(?P<bscan>\d{3,})-)?(?P<content>[a-z][-\w]*)\.(?P<suffix>nii\.gz|dcm)"
+)
+_ABOUT_A_SCAN = ["scan_id", "source", "patient", "eye", "date", "qc", "review", "corrected"]
+
+
+def claim_export_folder(out: Path, results: Path, table: pd.DataFrame, *, exports: str | Path | None) -> None:
+    """An export folder mirrors one results folder, so the files of another would be taken for stale ones."""
+    check_output_folder(out, "export", inputs=[results, exports])
+    mark = hashlib.sha256(os.fsencode(results.resolve())).hexdigest()[:16]
+    held = {parts["scan_id"] for _, parts in _scan_files(out)}
+    if held and held.isdisjoint(table["scan_id"]) and read_marker(out).get("results") != mark:
+        raise InputError(f"{out} holds the export of other results; choose another folder")
+    write_marker(out, "export", results=mark)
+
+
+def remove_scans_other_than(out: Path, scan_ids: Collection[str]) -> None:
+    for path, parts in _scan_files(out):
+        if parts["scan_id"] not in scan_ids:
+            path.unlink()
+
+
+def remove_files_not_rewritten(out: Path, written: Collection[Path]) -> None:
+    """Of the scans just written: files in the same format that an earlier model or layout left."""
+    names = {path.name for path in written}
+    files = list(_scan_files(out))
+    rewritten = {(parts["scan_id"], parts["suffix"]) for path, parts in files if path.name in names}
+    for path, parts in files:
+        if path.name not in names and (parts["scan_id"], parts["suffix"]) in rewritten:
+            path.unlink()
+
+
+def write_index(out: Path, written: Iterable[Path], table: pd.DataFrame) -> None:
+    """A line for each file of this export: what it holds, and of which scan."""
+    lines = [
+        (path.name, parts["content"], int(parts["bscan"]) if parts["bscan"] else None, parts["scan_id"])
+        for path in written
+        if (parts := _SCAN_FILE.fullmatch(path.name))
+    ]
+    files = pd.DataFrame(lines, columns=["file", "content", "bscan", "scan_id"])
+    files = files.astype({"bscan": "Int64", "scan_id": table["scan_id"].dtype})
+    write_csv(out / INDEX_FILE, files.merge(table[_ABOUT_A_SCAN], on="scan_id"))
+
+
+def write_legend(out: Path, anatomy: Anatomy) -> None:
+    """What each number in the files stands for."""
+    lines = [("layers", value, name, layer_words(name)) for value, name in enumerate(LAYERS, 1)]
+    lines += [("surfaces", index, surface.name, surface.words) for index, surface in enumerate(anatomy.surfaces)]
+    write_csv(out / LEGEND_FILE, pd.DataFrame(lines, columns=["content", "number", "name", "meaning"]))
+
+
+def _scan_files(out: Path) -> Iterator[tuple[Path, re.Match[str]]]:
+    for path in sorted(out.glob("s*")):
+        if parts := _SCAN_FILE.fullmatch(path.name):
+            yield path, parts
