@@ -6,7 +6,7 @@ import datetime
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -24,9 +24,11 @@ SUBFIELDS = (
 SPECTRALIS = "Heidelberg Spectralis"
 SPECTRALIS_AXIAL_UM = 3.87167
 SPECTRALIS_ROWS = 496
-MAX_EXTENT_MM, MAX_DEPTH_MM = 100, 32
+MAX_EXTENT_MM = 100
+MAX_DEPTH_MM = 32
 # Retina between B-scans further apart than this counts as not scanned; so does a wider wedge of a radial scan.
-MAX_GAP_MM, MAX_WEDGE_DEGREES = 0.6, 31
+MAX_GAP_MM = 0.6
+MAX_WEDGE_DEGREES = 31
 
 # The smallest and largest believable spacing: of rows, of A-scans, and of B-scans.
 SPACING_LIMITS_UM = {"axial": (0.5, 30), "lateral": (1, 200), "B-scan": (1, 2000)}
@@ -55,7 +57,17 @@ class Geometry:
     """Where each A-scan lies on the fundus.
 
     Positions are (x, y) in millimetres as on the localizer: x runs to the image's right, y from superior to inferior.
-    `starts_mm` and `ends_mm`, shape (bscan, 2), are the outer edges of each B-scan's first and last column.
+
+    Args:
+        starts_mm: the outer edge of each B-scan's first column, shape (bscan, 2).
+        ends_mm: that of its last column.
+        ascans: the number of columns.
+        axial_um: the height of a row, in microns.
+        scale_source: whether the scale was `read` from the export, `computed`, or `supplied` by the user.
+
+    >>> geometry = Geometry.raster(bscans=49, ascans=512, axial_um=3.872, lateral_um=11.5, bscan_um=120)
+    >>> geometry.pattern, geometry.direction, round(geometry.bscan_um)
+    ('volume', 'horizontal-inferior-first', 120)
     """
 
     starts_mm: np.ndarray
@@ -65,6 +77,9 @@ class Geometry:
     scale_source: Literal["read", "computed", "supplied"] = "read"
 
     def __post_init__(self) -> None:
+        shape = np.shape(self.starts_mm)
+        if shape != np.shape(self.ends_mm) or shape[1:] != (2,) or shape[0] < 1 or self.ascans < 1:
+            raise InputError("starts_mm and ends_mm must both have the shape (B-scans, 2), and ascans be 1 or more")
         if not (np.abs([self.starts_mm, self.ends_mm]) < 1000).all():
             raise InputError("the B-scan coordinates are missing or damaged; export the scan again")
         check_spacing(axial_um=self.axial_um, lateral_um=self.lateral_um)
@@ -72,8 +87,8 @@ class Geometry:
             raise InputError(
                 f"the scan spans {extent_mm:.0f} mm, over the limit of {MAX_EXTENT_MM} mm; check the spacing"
             )
-        lines, middles = self.ends_mm - self.starts_mm, (self.starts_mm + self.ends_mm) / 2
-        lengths = np.linalg.norm(lines, axis=1)
+        middles = (self.starts_mm + self.ends_mm) / 2
+        lengths = np.linalg.norm(self.ends_mm - self.starts_mm, axis=1)
         strays = (np.ptp(lengths), np.ptp(middles, axis=0).max())
         if self.pattern == "radial" and max(strays) > 0.02 * lengths[0]:
             raise InputError("the B-scans are neither parallel lines nor a star of lines, all of one length")
@@ -108,7 +123,9 @@ class Geometry:
     def pattern(self) -> Literal["line", "volume", "radial"]:
         lines = self.ends_mm - self.starts_mm
         parallel = np.linalg.norm(lines - lines[0], axis=1).max() <= 0.02 * np.linalg.norm(lines[0])
-        return "line" if self.bscans == 1 else "volume" if parallel else "radial"
+        if self.bscans == 1:
+            return "line"
+        return "volume" if parallel else "radial"
 
     @property
     def lateral_um(self) -> float:
@@ -117,7 +134,8 @@ class Geometry:
     @property
     def along(self) -> np.ndarray:
         """The unit vector along the B-scans, from the first column to the last; the first B-scan's if radial."""
-        line = (self.ends_mm - self.starts_mm)[: 1 if self.pattern == "radial" else None].mean(axis=0)
+        lines = self.ends_mm - self.starts_mm
+        line = lines[0] if self.pattern == "radial" else lines.mean(axis=0)
         return line / np.linalg.norm(line)
 
     @property
@@ -147,12 +165,12 @@ class Geometry:
         if self.pattern == "radial":
             return "radial"
         horizontal = abs(self.along[0]) >= abs(self.along[1])
-        axis = "horizontal" if horizontal else "vertical"
         if self.bscans == 1:
-            return axis
+            return "horizontal" if horizontal else "vertical"
         x, y = self.starts_mm[0] - self.starts_mm[-1]
-        side = ("inferior" if y > 0 else "superior") if horizontal else ("right" if x > 0 else "left")
-        return f"{axis}-{side}-first"
+        if horizontal:
+            return "horizontal-inferior-first" if y > 0 else "horizontal-superior-first"
+        return "vertical-right-first" if x > 0 else "vertical-left-first"
 
     def positions_mm(self) -> np.ndarray:
         """The centre of every A-scan, shape (bscan, ascan, 2)."""
@@ -242,10 +260,31 @@ class Localizer:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One volume, radial or line scan, in the export's own B-scan order and columns.
+    """One volume, radial or line scan, in the export's own B-scan order and columns. `read_scans` makes these.
 
-    `grey` is uint8 on HEYEX's logarithmic scale, shape (bscan, row, ascan); it is 0 where `valid` is false (padding).
-    `device_lines` maps HEYEX's names (`ILM`, `BM`, ...) to rows, shape (bscan, ascan), NaN where missing.
+    Args:
+        grey: uint8 (bscan, row, ascan), on HEYEX's logarithmic scale, and black where `valid` is false.
+        valid: bool of the same shape; false for padding.
+        geometry: where the A-scans lie.
+        eye: `OD`, `OS` or `unknown`.
+        patient: the clinic's id; empty if there is none.
+        date: the day of the visit.
+        device_lines: rows (bscan, ascan) by HEYEX's names (`ILM`, `BM`, ...), NaN where missing.
+        device_grid: the thickness grid that HEYEX saved.
+        device_quality_db: the device's own figure for the signal.
+        warnings: what the reader found amiss; each sends the scan to review.
+        mm_per_degree: the scale that the device assumed for this eye, where the export shows it.
+        axial_length_mm: the measured length of the eye, if that has replaced the device's scale.
+        localizer: the fundus picture, where the export has one.
+        device: the maker and model; empty for plain images, which do not say.
+        grey_curve: `heyex`; `assumed` to be that, as for plain images; or `unknown`, which leaves intensities empty.
+        lossy: whether the pixels have been through lossy compression.
+        age_years: the patient's age at the scan, where a manifest gives it.
+
+    >>> grey = np.zeros((25, 496, 512), np.uint8)
+    >>> geometry = Geometry.raster(bscans=25, ascans=512, axial_um=3.872, lateral_um=11.5, bscan_um=240)
+    >>> Scan(grey, np.ones(grey.shape, bool), geometry, "OS", patient="007")
+    Scan(volume of 25 x 496 x 512, eye OS, patient '007', date None)
     """
 
     grey: np.ndarray
@@ -258,21 +297,40 @@ class Scan:
     device_grid: DeviceGrid | None = None
     device_quality_db: float = np.nan
     warnings: tuple[str, ...] = ()
-    """What the reader found amiss; each sends the scan to review."""
     mm_per_degree: float = np.nan
-    """The scale that the device assumed for this eye, where the export gives it away."""
     axial_length_mm: float = np.nan
-    """The measured length of the eye, if that has replaced the device's scale."""
     localizer: Localizer | None = None
     device: str = SPECTRALIS
     grey_curve: GreyCurve = "heyex"
     lossy: bool = False
+    age_years: float = np.nan
 
     def __post_init__(self) -> None:
+        for name, choices in (("eye", get_args(Eye)), ("grey_curve", get_args(GreyCurve))):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} is {getattr(self, name)!r}; give exactly one of {', '.join(choices)}")
+        if not isinstance(self.patient, str) or not isinstance(self.date, datetime.date | None):
+            raise InputError("patient must be text, and date a datetime.date or None")
+        self._check_arrays()
         if (depth_mm := self.grey.shape[1] * self.geometry.axial_um / 1000) > MAX_DEPTH_MM:
             raise InputError(
                 f"the scan is {depth_mm:.0f} mm deep, over the limit of {MAX_DEPTH_MM} mm; check the spacing"
             )
+
+    def _check_arrays(self) -> None:
+        if not isinstance(self.grey, np.ndarray) or self.grey.dtype != np.uint8:
+            raise InputError("grey must be a numpy array of uint8: HEYEX's greys from 0 to 255, not linear values")
+        en_face = (self.geometry.bscans, self.geometry.ascans)
+        if self.grey.ndim != 3 or self.grey.shape[::2] != en_face:
+            raise InputError(
+                f"grey has the shape {self.grey.shape}, but its geometry needs ({en_face[0]}, rows, {en_face[1]}): "
+                "B-scans, rows, A-scans"
+            )
+        if not isinstance(self.valid, np.ndarray) or (self.valid.dtype, self.valid.shape) != (bool, self.grey.shape):
+            raise InputError("valid must be a numpy array of bool, of the same shape as grey")
+        for name, rows in self.device_lines.items():
+            if np.shape(rows) != en_face:
+                raise InputError(f'the device line "{name}" has the shape {np.shape(rows)}, not {en_face}')
 
     def __repr__(self) -> str:
         size = " x ".join(map(str, self.grey.shape))

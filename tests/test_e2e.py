@@ -9,6 +9,7 @@ from phantoms import ramp_phantom, raster
 from oct_pipeline import InputError, read_scans, run
 from oct_pipeline.readers import e2e, vol
 from oct_pipeline.readers.e2e_container import RECORD
+from oct_pipeline.readers.e2e_records import IMAGE, pixel_values
 
 SCAN = ramp_phantom(
     raster(5, ascans=32, height_mm=1), patient="007", date=datetime.date(2021, 3, 4), device_quality_db=28
@@ -72,11 +73,11 @@ def test_a_truncated_file_says_what_is_short(tmp_path):
 
 
 def test_the_real_record_decodes_to_a_retina(data, segmenter, tmp_path):
-    assert e2e.pixel_values()[0xF801] == pytest.approx(0.5005, abs=1e-4)
+    assert pixel_values()[0xF801] == pytest.approx(0.5005, abs=1e-4)
     path = data / "exports/e2e_fragment/one_bscan.E2E"
     real = path.read_bytes()
     header = np.frombuffer(real, RECORD, 1, 348)[0]
-    assert (header["magic"], header["type"], header["sub_index"], header["size"]) == (b"MDbData", e2e.IMAGE, 1, 507924)
+    assert (header["magic"], header["type"], header["sub_index"], header["size"]) == (b"MDbData", IMAGE, 1, 507924)
     with pytest.raises(InputError, match="truncated"):
         read_scans(path)
     blank = ramp_phantom(raster(1, ascans=512, lateral_um=11.5), height=496)

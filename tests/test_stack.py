@@ -4,7 +4,7 @@ from PIL import Image
 
 from oct_pipeline import InputError, read_scans
 
-SAID = {"eye": "OD", "spacing_um": (3.9, 11.5, 100)}
+SAID = {"eye": "OD", "spacing_um": (3.9, 11.5, 100), "direction": "horizontal"}
 
 
 def write(folder, names, shape=(40, 64)):
@@ -26,7 +26,7 @@ def test_numbers_sort_as_numbers_and_the_first_is_inferior(tmp_path):
 @pytest.mark.parametrize("direction", ["horizontal-superior-first", "vertical-left-first", "vertical-right-first"])
 def test_the_direction_is_recorded(tmp_path, direction):
     write(tmp_path, ["1.png", "2.png"])
-    assert read_scans(tmp_path, direction=direction, **SAID)[0].geometry.direction == direction
+    assert read_scans(tmp_path, **SAID | {"direction": direction})[0].geometry.direction == direction
 
 
 def test_one_image_is_a_line_scan(tmp_path):

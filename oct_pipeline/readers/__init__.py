@@ -1,1 +1,1 @@
-"""One file per export format, and discovery."""
+"""From files to scans: a reader for each format in `formats.FORMATS`, discovery, and the manifest."""

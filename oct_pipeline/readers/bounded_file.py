@@ -1,4 +1,4 @@
-"""A file for libraries that believe the lengths that it states."""
+"""A file that is safe to hand to a library which trusts the lengths stated in it."""
 
 import io
 from pathlib import Path
@@ -11,6 +11,8 @@ class BoundedFile(io.BufferedReader):
 
     def __init__(self, path: Path, most_mb: int) -> None:
         self.size = path.stat().st_size
+        if self.size == 0:
+            raise InputError(f'"{path.name}" is truncated: it is empty')
         if self.size > most_mb * 1e6:
             raise InputError(f'"{path.name}" is larger than the limit of {most_mb:,} MB')
         super().__init__(io.FileIO(str(path)))

@@ -1,18 +1,22 @@
-"""DICOM Ophthalmic Tomography: one multi-frame instance is one scan."""
+"""DICOM Ophthalmic Tomography: a scan is one multi-frame file, a concatenation, or a series of single frames."""
 
 import contextlib
 import datetime
+import re
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset, uid
 
 from oct_pipeline.errors import InputError
+from oct_pipeline.readers import heyex
 from oct_pipeline.readers.dicom_file import check_frames, parsing, read_frames, read_header, read_meta
-from oct_pipeline.readers.heyex import CIRCLE_SCAN, doubts, one_eye, unrounded_axial_um
-from oct_pipeline.readers.image_files import as_displayed, check_size, unread
-from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Geometry, Scan
+from oct_pipeline.readers.dicom_frames import Frame, frame_count, frames_of
+from oct_pipeline.readers.dicom_geometry import pixel_size_um, place_frames
+from oct_pipeline.readers.image_cleaning import as_displayed, erase_lettering
+from oct_pipeline.readers.image_files import blank_pixels, check_size
+from oct_pipeline.scan import SPECTRALIS, GreyCurve, Localizer, Scan, has_spectralis_rows
 
 TOMOGRAPHY = uid.OphthalmicTomographyImageStorage
 _ANGIOGRAPHY = (
@@ -21,134 +25,201 @@ _ANGIOGRAPHY = (
 )
 LOCALIZERS = (uid.OphthalmicPhotography8BitImageStorage, uid.OphthalmicPhotography16BitImageStorage)
 SCANS = (TOMOGRAPHY, *_ANGIOGRAPHY)
+# What `export` writes as the maker, and as the derivation of a scan whose greys are not known to be HEYEX's.
+OWN_MANUFACTURER = "oct-pipeline"
+CURVE_NOTES: dict[GreyCurve, str] = {"assumed": "Grey curve assumed", "unknown": "Grey curve unknown"}
+_LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_MAYBE_LOSSY_SYNTAXES = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
+_ZEISS_UID_ROOT = "1.2.276.0.75."
+_NATIVE_CIRRUS = "a native Zeiss Cirrus file, whose pixels are scrambled; convert it with the maker's own software"
 
 
-def identify(path: Path) -> tuple[str, str] | None:
-    """A file's SOP class, with its own UID or, for a scan, its localizer's. None if it cannot be read as DICOM."""
-    with contextlib.suppress(InputError, OSError), parsing():
-        meta = read_meta(path)
-        kind = str(meta.MediaStorageSOPClassUID)
-        if kind != TOMOGRAPHY:
-            return kind, str(meta.get("MediaStorageSOPInstanceUID", ""))
-        linked = ""
-        with contextlib.suppress(InputError), parsing():
-            linked = _group(read_header(path)[0], 0, "OphthalmicFrameLocationSequence").get(
-                "ReferencedSOPInstanceUID", ""
-            )
-        return kind, str(linked)
-    return None
+class _File(NamedTuple):
+    path: Path
+    data: Dataset
+    pixel_offset: int
 
 
-def read_dicom(path: Path, localizer: Path | None = None, *, pixels: bool = True) -> Scan:
-    """Read a scan. Its localizer, if there is one, gives the field's angle and a second opinion on the scale."""
+def may_be_native_cirrus(sop_class: str) -> bool:
+    return sop_class == uid.RawDataStorage or sop_class.startswith(_ZEISS_UID_ROOT)
+
+
+def is_from_zeiss(data: Dataset) -> bool:
+    return "zeiss" in str(data.get("Manufacturer", "")).lower()
+
+
+def read_dicom(path: Path, *companions: Path, pixels: bool = True) -> Scan:
+    """Read a scan. `companions` are its further parts in order, and its localizer if there is one."""
     with parsing():
-        data, start = read_header(path)
-        if data.SOPClassUID != TOMOGRAPHY:
-            kind = "angiography" if data.SOPClassUID in _ANGIOGRAPHY else "DICOM other than Ophthalmic Tomography"
-            raise InputError(f"{kind}, not a macular structural scan")
-        if "ConcatenationUID" in data:
-            raise InputError("one part of a scan that is split over several files; export it as one")
-        shape = int(data.get("NumberOfFrames") or 1), int(data.Rows), int(data.Columns)
+        localizer_path = next((one for one in companions if read_meta(one).MediaStorageSOPClassUID in LOCALIZERS), None)
+        files = [_File(one, *read_header(one)) for one in (path, *companions) if one != localizer_path]
+        data = files[0].data
+        _refuse_other_objects(data)
+        shape = sum(frame_count(file.data) for file in files), int(data.Rows), int(data.Columns)
         check_size(*shape)
-        if len(data.get("PerFrameFunctionalGroupsSequence", [None] * shape[0])) != shape[0]:
-            raise InputError(f"the file declares {shape[0]} B-scans but describes another number")
-        frames = range(shape[0])
-        sides = [_group(data, frame, "FrameAnatomySequence").get("FrameLaterality") for frame in frames]
-        eye = one_eye([data.get("ImageLaterality"), data.get("Laterality"), *sides])
-        check_frames(path, data, start, shape)
-        geometry, mm_per_pixel, assumed = _geometry(data, shape)
-        grey, valid = as_displayed(read_frames(path, data, shape[0])) if pixels else unread(*shape)
-        stated_um, mm_per_degree = _from_localizer(localizer, mm_per_pixel, geometry)
-        patient = str(data.get("PatientID") or "").strip()
+        frames = [frame for file in files for frame in frames_of(file.data)]
+        for file in files:
+            _check_pixels(file, shape[1:])
+
+        maker = _maker(data)
+        axial_um, lateral_um = pixel_size_um(frames, may_be_spectralis=maker in ("", SPECTRALIS))
+        device = maker or (SPECTRALIS if has_spectralis_rows(axial_um) else "unknown")
+        fundus = _localizer_header(localizer_path)
+        stated_height_mm, stated_width_mm = _localizer_pixel_mm(fundus)
+        geometry, warnings, pixel_mm = place_frames(
+            frames,
+            ascans=shape[2],
+            axial_um=axial_um,
+            lateral_um=lateral_um,
+            localizer_aspect=stated_height_mm / stated_width_mm,
+        )
+        sides = [frame.get("FrameAnatomySequence", "FrameLaterality") for frame in frames]
+        eye = heyex.one_eye([data.get("ImageLaterality"), data.get("Laterality"), *sides])
+        warnings = heyex.header_warnings(geometry, lateral_um * stated_width_mm / pixel_mm[0], eye) + warnings
+        warnings += _missing_parts(files)
+
+        grey, valid, is_rescaled = _read_pixels(files) if pixels else (*blank_pixels(*shape), False)
+        curve = _grey_curve(data, device)
+        if device != SPECTRALIS and curve != "assumed":
+            warnings += ("other_device (the model and the intensity scale are the Spectralis's)",)
+        elif device == SPECTRALIS and not has_spectralis_rows(axial_um):
+            warnings += (f"doubtful_scale (rows of {axial_um:.2f} um are not a Spectralis's)",)
+        if is_rescaled and curve != "unknown":
+            curve = "unknown"
+            warnings += ("unknown_grey_curve (the pixels have more than 8 bits, so intensities are left empty)",)
+        if is_lossy := any(_is_lossy(file.data) for file in files):
+            warnings += (heyex.LOSSY_WARNING,)
+        field_degrees = float(fundus.get("HorizontalFieldOfView") or np.nan)
         return Scan(
             grey,
             valid,
             geometry,
             eye,
-            patient=patient,
+            patient=str(data.get("PatientID") or "").strip(),
             date=_date(data),
-            warnings=doubts(geometry, stated_um, eye) + assumed,
-            mm_per_degree=mm_per_degree,
+            warnings=warnings,
+            mm_per_degree=int(fundus.get("Columns") or 0) * pixel_mm[0] / field_degrees,
+            localizer=_read_localizer(localizer_path, pixel_mm) if pixels and localizer_path else None,
+            device="" if curve == "assumed" else device,
+            grey_curve=curve,
+            lossy=is_lossy,
         )
 
 
-def _group(data: Dataset, frame: int, keyword: str) -> Dataset:
-    """A frame's functional group, its own or the shared one; empty if there is neither."""
-    own, shared = data.get("PerFrameFunctionalGroupsSequence", []), data.get("SharedFunctionalGroupsSequence", [])
-    for groups in (own[frame] if frame < len(own) else Dataset(), *shared):
-        if groups.get(keyword):
-            return groups.get(keyword)[0]
+def _refuse_other_objects(data: Dataset) -> None:
+    if data.SOPClassUID in _ANGIOGRAPHY:
+        raise InputError("angiography, not a macular structural scan")
+    if may_be_native_cirrus(data.SOPClassUID) and is_from_zeiss(data):
+        raise InputError(_NATIVE_CIRRUS)
+    if data.SOPClassUID != TOMOGRAPHY:
+        raise InputError("DICOM other than Ophthalmic Tomography, not a macular structural scan")
+    of_frame = Frame(data, 0).get("FrameAnatomySequence", "AnatomicRegionSequence")
+    for regions in (data.get("AnatomicRegionSequence"), data.get("PrimaryAnatomicStructureSequence"), of_frame):
+        heyex.refuse_other_structure(" ".join(str(region.get("CodeMeaning", "")) for region in regions or ()))
+
+
+def _check_pixels(file: _File, size: tuple[int, int]) -> None:
+    if (file.data.Rows, file.data.Columns) != size:
+        raise InputError("the parts of the scan have B-scans of different sizes")
+    is_zeiss_jpeg_2000 = is_from_zeiss(file.data) and file.data.file_meta.TransferSyntaxUID in (
+        uid.JPEG2000TransferSyntaxes
+    )
+    try:
+        with parsing():
+            check_frames(file.path, file.data, file.pixel_offset, (frame_count(file.data), *size))
+    except InputError as error:
+        if is_zeiss_jpeg_2000:
+            raise InputError(_NATIVE_CIRRUS) from error
+        raise
+
+
+def _maker(data: Dataset) -> str:
+    """The device that took the scan; empty if the file does not say."""
+    if data.get("Manufacturer") == OWN_MANUFACTURER:
+        data = (data.get("ContributingEquipmentSequence") or [Dataset()])[0]
+    name = " ".join(f"{data.get('Manufacturer') or ''} {data.get('ManufacturerModelName') or ''}".split())
+    return SPECTRALIS if re.search("heidelberg|spectralis", name, re.IGNORECASE) else name
+
+
+def _grey_curve(data: Dataset, device: str) -> GreyCurve:
+    for curve, note in CURVE_NOTES.items():
+        if data.get("DerivationDescription") == note:
+            return curve
+    return "heyex" if device == SPECTRALIS else "unknown"
+
+
+def _is_lossy(data: Dataset) -> bool:
+    syntax, stated = data.file_meta.TransferSyntaxUID, data.get("LossyImageCompression")
+    return stated == "01" or syntax in _LOSSY_SYNTAXES or (syntax in _MAYBE_LOSSY_SYNTAXES and stated != "00")
+
+
+def _missing_parts(files: list[_File]) -> tuple[str, ...]:
+    first = files[0].data
+    if first.get("ConcatenationUID"):
+        numbers = {int(file.data.get("InConcatenationNumber") or 1) for file in files}
+        expected = range(1, max(int(first.get("InConcatenationTotalNumber") or 0), *numbers) + 1)
+    else:
+        numbers = {int(file.data.get("InstanceNumber") or 0) for file in files}
+        # A lone frame is a line scan, whatever its number. A localizer may have taken number 1.
+        start = min(numbers) if len(files) == 1 or min(numbers) <= 2 else 1
+        expected = range(start, max(numbers) + 1)
+    if len(expected) <= len(numbers):
+        return ()
+    lost = [str(number) for number in expected[: len(numbers) + 20] if number not in numbers]
+    return (f"missing_bscans (the scan is split over files, and lacks number {', '.join(lost)})",)
+
+
+def _read_pixels(files: list[_File]) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Greys, validity, and whether the values had to be squeezed into 8 bits."""
+    stored = np.concatenate([read_frames(file.path, frame_count(file.data)) for file in files])
+    grey, is_rescaled = _as_8_bits(stored)
+    if files[0].data.get("PhotometricInterpretation") == "MONOCHROME1":
+        grey = ~grey
+    grey, valid = as_displayed(grey)
+    if any(file.data.get("BurnedInAnnotation") == "YES" for file in files):
+        erase_lettering(grey, valid)
+    return grey, valid, is_rescaled
+
+
+def _as_8_bits(stored: np.ndarray) -> tuple[np.ndarray, bool]:
+    """8-bit greys that were only widened come back exactly. Others are scaled by the bits that they use."""
+    spare_bits = int(stored.max()).bit_length() - 8
+    if spare_bits <= 0:
+        return stored.astype(np.uint8, copy=False), False
+    for factor in (257, 256, 1 << spare_bits):
+        if not (stored % factor).any():
+            return (stored // factor).astype(np.uint8), False
+    return (stored >> spare_bits).astype(np.uint8), True
+
+
+def _localizer_header(path: Path | None) -> Dataset:
+    """Empty if there is none or it is damaged: a scan does without its localizer."""
+    with contextlib.suppress(InputError), parsing():
+        if path:
+            return read_header(path)[0]
     return Dataset()
 
 
-def _each(data: Dataset, keyword: str, name: str, length: int) -> np.ndarray | None:
-    """An attribute of a functional group as (frame, length); None unless every frame has it."""
-    found: list[Any] = [_group(data, frame, keyword).get(name) for frame in range(int(data.get("NumberOfFrames") or 1))]
-    rows = [np.atleast_1d(np.array(values, float)) for values in found if values not in (None, "")]
-    if name == "ReferenceCoordinates" and any(len(row) > length for row in rows):
-        raise InputError(CIRCLE_SCAN)
-    return np.array(rows) if len(rows) == len(found) and {len(row) for row in rows} == {length} else None
-
-
-def _geometry(data: Dataset, shape: tuple[int, int, int]) -> tuple[Geometry, float, tuple[str, ...]]:
-    """The geometry, the localizer's pixel size if the B-scans are placed on it, and a warning if they are not."""
-    corners = _each(data, "OphthalmicFrameLocationSequence", "ReferenceCoordinates", 4)
-    axial_um, lateral_um = _spacing_um(data)
-    length_mm = shape[2] * lateral_um / 1000
-    if corners is not None and corners.any():
-        starts, ends = corners[:, [1, 0]], corners[:, [3, 2]]
-        length_px = float(np.linalg.norm(ends - starts, axis=1).mean())
-        scale = length_mm / length_px if length_px > 0 else np.nan
-        return Geometry(starts * scale, ends * scale, shape[2], axial_um), scale, ()
-
-    positions = _each(data, "PlanePositionSequence", "ImagePositionPatient", 3)
-    axes = _each(data, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
-    if positions is not None and axes is not None and (shape[0] == 1 or np.ptp(positions[:, [0, 2]], axis=0).any()):
-        # Seen from the front, the patient's left is the image's right and superior is up.
-        starts, along = (values[:, [0, 2]] * (1, -1) for values in (positions, axes))
-        if np.allclose(np.linalg.norm(along, axis=1), 1, atol=0.01):
-            starts = starts - along * lateral_um / 2000
-            warning = "assumed_geometry (positions are the file's nominal patient coordinates)"
-            return Geometry(starts, starts + along * length_mm, shape[2], axial_um), np.nan, (warning,)
-
-    measures = _group(data, 0, "PixelMeasuresSequence")
-    name = next((name for name in ("SpacingBetweenSlices", "SliceThickness") if measures.get(name)), "")
-    if shape[0] > 1 and not name:
-        raise InputError("the file gives neither the B-scans' positions nor their spacing, and none is guessed")
-    bscan_um = 1000 * float(measures.get(name)) if shape[0] > 1 else 0
-    whole = Geometry.raster(
-        bscans=shape[0], ascans=shape[2], axial_um=axial_um, lateral_um=lateral_um, bscan_um=bscan_um
-    )
-    spaced = f", inferior first, {name} apart" if shape[0] > 1 else ""
-    return (
-        Geometry(whole.starts_mm, whole.ends_mm, shape[2], axial_um),
-        np.nan,
-        (f"assumed_geometry (horizontal{spaced})",),
-    )
-
-
-def _spacing_um(data: Dataset) -> tuple[float, float]:
-    spacings = _each(data, "PixelMeasuresSequence", "PixelSpacing", 2)
-    if spacings is None:
-        raise InputError("the file gives no PixelSpacing in its functional groups, and none is guessed")
-    if (np.ptp(spacings, axis=0) > 0.01 * spacings[0]).any():
-        raise InputError("the pixel size varies between the B-scans, as in an optic-disc protocol")
-    axial_um, lateral_um = (spacings.mean(axis=0) * 1000).tolist()
-    # Some converters swap the two; a Spectralis is known by its row height, which they may also round.
-    if abs(lateral_um / SPECTRALIS_AXIAL_UM - 1) < 0.01 < abs(axial_um / SPECTRALIS_AXIAL_UM - 1):
-        axial_um, lateral_um = lateral_um, axial_um
-    return unrounded_axial_um(axial_um / 1000), lateral_um
-
-
-def _from_localizer(path: Path | None, mm_per_pixel: float, geometry: Geometry) -> tuple[float, float]:
-    """The A-scans' width by the localizer's own scale, and millimetres per degree; NaN for what it does not say."""
-    with contextlib.suppress(InputError), parsing():
-        if path:
-            data, _ = read_header(path)
-            stated_mm = float((data.get("PixelSpacing") or (np.nan, np.nan))[1])
-            degrees = float(data.get("HorizontalFieldOfView") or np.nan)
-            return geometry.lateral_um * stated_mm / mm_per_pixel, int(data.Columns) * mm_per_pixel / degrees
+def _localizer_pixel_mm(fundus: Dataset) -> tuple[float, float]:
+    """The stated height and width; NaN if the file gives none, or zeros."""
+    with contextlib.suppress(ValueError, TypeError):
+        height_mm, width_mm = map(float, fundus.get("PixelSpacing"))
+        if height_mm > 0 and width_mm > 0:
+            return height_mm, width_mm
     return np.nan, np.nan
+
+
+def _read_localizer(path: Path, pixel_mm: tuple[float, float]) -> Localizer | None:
+    with contextlib.suppress(InputError), parsing():
+        data, offset = read_header(path)
+        shape = frame_count(data), int(data.Rows), int(data.Columns)
+        check_size(*shape)
+        check_frames(path, data, offset, shape, in_color=data.SamplesPerPixel == 3)
+        picture = read_frames(path, 1)[0]
+        # The green of a colour photograph shows the vessels best.
+        grey, _ = _as_8_bits(picture[..., 1] if picture.ndim == 3 else picture)
+        return heyex.localizer_if_any(grey, pixel_mm)
+    return None
 
 
 def _date(data: Dataset) -> datetime.date | None:

@@ -20,7 +20,7 @@ from oct_pipeline.errors import InputError, MissingExtraError
 from oct_pipeline.readers.bounded_file import BoundedFile
 
 MAX_DICOM_MB = 4000
-_JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc3\xf7]\x00\x0b.(.{4})", re.DOTALL)
+_JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc3\xf7]\x00[\x0b\x11].(.{4})", re.DOTALL)
 _JPEG_2000_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{8})", re.DOTALL)
 
 
@@ -52,9 +52,10 @@ def read_header(path: Path) -> tuple[Dataset, int]:
         return pydicom.dcmread(file, stop_before_pixels=True), file.tell()
 
 
-def check_frames(path: Path, data: Dataset, start: int, shape: tuple[int, int, int]) -> None:
+def check_frames(path: Path, data: Dataset, start: int, shape: tuple[int, int, int], *, in_color: bool = False) -> None:
     """Refuse pixels that are not what the header says, without decoding them."""
-    if (data.BitsAllocated, data.SamplesPerPixel) not in ((8, 1), (16, 1)) or data.get("PixelRepresentation"):
+    samples = 3 if in_color else 1
+    if data.BitsAllocated not in (8, 16) or data.SamplesPerPixel != samples or data.get("PixelRepresentation"):
         raise InputError("the pixels are not unsigned greys of 8 or 16 bits")
     syntax = data.file_meta.TransferSyntaxUID
     if not get_decoder(syntax).is_available:
@@ -67,16 +68,14 @@ def check_frames(path: Path, data: Dataset, start: int, shape: tuple[int, int, i
         element: Any = next(elements, None)
         if element is None:
             raise InputError("truncated: the file ends before its pixels")
-        needed = int(np.prod(shape)) * data.BitsAllocated // 8
+        needed = int(np.prod(shape)) * samples * data.BitsAllocated // 8
         held = min(element.length, file.size - element.value_tell)
         if not syntax.is_compressed and held not in (needed, needed + 1):
             raise InputError(f"truncated or damaged: its {shape[0]} B-scans take {needed:,} bytes, but it has {held:,}")
         if syntax.is_compressed:
             file.seek(element.value_tell)
-            if (
-                sum(_has_size(frame, syntax, *shape[1:]) for frame in generate_frames(file, number_of_frames=shape[0]))
-                != shape[0]
-            ):
+            frames = generate_frames(file, number_of_frames=shape[0])
+            if sum(_has_size(frame, syntax, *shape[1:]) for frame in frames) != shape[0]:
                 raise InputError(f"damaged: it does not hold {shape[0]} B-scans of {shape[2]} x {shape[1]} pixels")
 
 
@@ -88,13 +87,7 @@ def _has_size(frame: bytes, syntax: uid.UID, rows: int, columns: int) -> bool:
     return _JPEG_SIZE.findall(frame)[:1] == [struct.pack(">HH", rows, columns)]
 
 
-def read_frames(path: Path, data: Dataset, count: int) -> np.ndarray:
-    """Greys (frame, row, column), with 0 for black."""
-    frames = []
+def read_frames(path: Path, count: int) -> np.ndarray:
+    """The first frames' stored values, as (frame, row, column)."""
     with BoundedFile(path, MAX_DICOM_MB) as file:
-        for frame in itertools.islice(iter_pixels(file), count):
-            if frame.max() > 255:
-                raise InputError("the pixels go past 255, so their intensity scale is unknown")
-            frames.append(frame.astype(np.uint8))
-    grey = np.stack(frames)
-    return ~grey if data.get("PhotometricInterpretation") == "MONOCHROME1" else grey
+        return np.stack(list(itertools.islice(iter_pixels(file), count)))

@@ -1,128 +1,105 @@
 """Finding the exports among files and folders."""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Literal
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.heyex_xml import is_other_xml
-from oct_pipeline.readers.image_files import IMAGE_SUFFIXES
+from oct_pipeline.readers import heyex_xml
+from oct_pipeline.readers.formats import FORMATS, kind_of
+from oct_pipeline.readers.source import Source, printable
 
-# Scans in formats that have no reader: they are listed as failures rather than passed over.
-_UNREAD_SUFFIXES = (".fda", ".fds", ".oct")
-_NEVER_DICOM = (".h5", ".html", ".json", ".csv", ".txt", ".pdf")
-
-Kind = Literal["vol", "xml", "e2e", "dicom", "stack", "unsupported", "unlistable"]
-_KINDS: dict[str, Kind] = {
-    ".vol": "vol",
-    ".xml": "xml",
-    ".e2e": "e2e",
-    ".sdb": "e2e",
-    ".dcm": "dicom",
-    ".dicom": "dicom",
-}
+__all__ = ["Source", "discover", "real_path", "single_images"]
 
 
-@dataclass(frozen=True)
-class Source:
-    """An export file or a stack. `name` is its path from the input's own name down."""
+def discover(
+    inputs: Iterable[str | Path], *, each_image: bool = False, skip_folder: Callable[[Path], bool] | None = None
+) -> list[Source]:
+    """Every source in the inputs, to any depth, once each and in a fixed order.
 
-    name: str
-    path: Path
-    kind: Kind
-    images: tuple[Path, ...] = dataclasses.field(default=(), compare=False)
-    """A stack's images, those beside an XML file, or a DICOM file's localizer."""
-
-
-def discover(inputs: Iterable[str | Path]) -> list[Source]:
-    """Every source in the inputs, to any depth, once each and in a fixed order."""
+    With `each_image`, every plain image is a source of its own. A folder for which `skip_folder` is true is passed
+    over, with all that it holds.
+    """
     found: dict[Path, Source] = {}
     named = set()
     for given in inputs:
         # Not `resolve`: a link keeps the name that the user gave it.
         root = Path(os.path.abspath(given))  # noqa: PTH100
-        if not root.exists():
-            raise InputError(f"{given} does not exist")
+        if not os.path.lexists(root):
+            raise InputError(printable(f"{given} does not exist"))
         named.add(root)
-        for path, kind, images in _search(root, set()) if root.is_dir() else [_single(root)]:
-            name = path.relative_to(root.parent).as_posix().encode(errors="replace").decode()
-            found.setdefault(path.resolve(), Source(name, path, kind, images))
-    return _with_localizers(list(found.values()), named)
+        sources = _search(root, printable(root.name), set(), skip_folder) if root.is_dir() else [_named_file(root)]
+        for source in sources:
+            for one in single_images(source) if each_image and source.kind == "stack" else [source]:
+                found.setdefault(real_path(one.path), one)
+    if any(source.kind == "dicom" for source in found.values()):
+        from oct_pipeline.readers.dicom_grouping import group_dicom_files
+
+        return group_dicom_files(list(found.values()), named)
+    return list(found.values())
 
 
-def _single(path: Path) -> tuple[Path, Kind, tuple[Path, ...]]:
-    kind = _kind(path)
-    beside = sorted(other for other in path.parent.iterdir() if _is_image(other)) if kind == "xml" else ()
-    return path, kind, (path,) if kind == "stack" else tuple(beside)
+def single_images(stack: Source) -> list[Source]:
+    """A line scan for each image of a stack."""
+    if stack.images == (stack.path,):
+        return [stack]
+    return [Source(f"{stack.name}/{printable(path.name)}", path, "stack", (path,)) for path in stack.images]
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
+def real_path(path: Path) -> Path:
+    """As `Path.resolve`, but a link that leads to itself raises nothing."""
+    return Path(os.path.realpath(path))
 
 
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def _named_file(path: Path) -> Source:
+    source = Source(printable(path.name), path, kind_of(path) if path.exists() else "broken_link")
+    if source.kind == "stack":
+        return dataclasses.replace(source, images=(path,))
+    if source.kind in ("xml", "e2e"):
+        _, beside = _list_folder(path.parent)
+        return dataclasses.replace(source, images=FORMATS[source.kind].companions(path, beside))
+    return source
 
 
-def _kind(path: Path) -> Kind:
-    """By the file's extension; DICOM often has none, or the end of a UID in its place."""
-    if _is_image(path):
-        return "stack"
-    if path.suffix.lower() not in (*_KINDS, *_NEVER_DICOM) and path.is_file():
-        with contextlib.suppress(OSError), path.open("rb") as file:
-            if file.read(132)[128:] == b"DICM":
-                return "dicom"
-    return _KINDS.get(path.suffix.lower(), "unsupported")
+def _list_folder(folder: Path) -> tuple[list[Path], dict[str, tuple[Path, ...]]]:
+    """The folders within, and the files by kind. Hidden ones are left out."""
+    # The listing itself says which entries are folders, which spares a request for each file of a network share.
+    with os.scandir(folder) as listing:
+        entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda entry: entry.name)
+    folders = []
+    files = defaultdict(list)
+    for entry in entries:
+        path = folder / entry.name
+        if entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110
+            # A lost image stays in its stack, which must not be read without it.
+            files["stack" if kind_of(path) == "stack" else "broken_link"].append(path)
+        elif entry.is_dir():
+            folders.append(path)
+        else:
+            files[kind_of(path)].append(path)
+    return folders, {kind: tuple(paths) for kind, paths in files.items()}
 
 
-def _search(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, Kind, tuple[Path, ...]]]:
-    if folder.resolve() in seen:
+def _search(folder: Path, name: str, seen: set[Path], skip: Callable[[Path], bool] | None) -> Iterator[Source]:
+    if real_path(folder) in seen or (skip and skip(folder)):
         return
-    seen.add(folder.resolve())
+    seen.add(real_path(folder))
     try:
-        # The listing itself says which entries are folders, which spares a request for each file of a network share.
-        with os.scandir(folder) as listing:
-            entries = sorted(
-                (entry for entry in listing if not entry.name.startswith(".")), key=lambda entry: entry.name
-            )
+        folders, files = _list_folder(folder)
     except OSError:
-        yield folder, "unlistable", ()
+        yield Source(name, folder, "unlistable")
         return
-    folders = [folder / entry.name for entry in entries if _is_folder(entry)]
-    kinds = [(path := folder / entry.name, _kind(path)) for entry in entries if not _is_folder(entry)]
-    exports = {
-        path: kind
-        for path, kind in kinds
-        if kind in ("vol", "e2e", "dicom")
-        or (kind == "xml" and not is_other_xml(path))
-        or path.suffix.lower() in _UNREAD_SUFFIXES
-    }
-    images = tuple(path for path, kind in kinds if kind == "stack")
-    yield from ((path, kind, images if kind == "xml" else ()) for path, kind in exports.items())
-    # Images beside a HEYEX XML are its own, even when it cannot be read.
-    if images and "xml" not in exports.values():
-        yield folder, "stack", images
-    for child in folders:
-        yield from _search(child, seen)
-
-
-def _with_localizers(sources: list[Source], named: set[Path]) -> list[Source]:
-    """DICOM scans get their localizers, and DICOM that is no scan is passed over unless it was `named`."""
-    if not any(source.kind == "dicom" for source in sources):
-        return sources
-    from oct_pipeline.readers import dicom
-
-    known = {source: about for source in sources if source.kind == "dicom" and (about := dicom.identify(source.path))}
-    localizers = {uid: (source.path,) for source, (kind, uid) in known.items() if kind in dicom.LOCALIZERS and uid}
-    linked = {uid for kind, uid in known.values() if kind == dicom.TOMOGRAPHY}
-    return [
-        dataclasses.replace(source, images=localizers.get(known[source][1], ())) if source in known else source
-        for source in sources
-        if source not in known
-        or known[source][0] in dicom.SCANS
-        or (source.path in named and known[source][1] not in linked)
+    exports = [
+        Source(f"{name}/{printable(path.name)}", path, kind, FORMATS[kind].companions(path, files))
+        for kind, paths in files.items()
+        for path in paths
+        if kind != "stack" and FORMATS[kind].is_export(path)
     ]
+    yield from sorted(exports, key=lambda source: source.path.name)
+    images = files.get("stack", ())
+    if images and not any(heyex_xml.owns_images(one.path, images) for one in exports if one.kind == "xml"):
+        yield Source(name, folder, "stack", images)
+    for child in folders:
+        yield from _search(child, f"{name}/{printable(child.name)}", seen, skip)

@@ -1,6 +1,7 @@
 """What HEYEX's export formats have in common."""
 
 import datetime
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import ndimage
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.intensity import to_grey
-from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Eye, Geometry
+from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Eye, Geometry, Localizer
 
 ETDRS_GRID_TYPE = 3
 # Each format has its own marker for "missing"; all lie above this.
@@ -18,10 +19,16 @@ VISIT_EPOCH, EXAM_EPOCH = datetime.date(1899, 12, 30), datetime.date(1601, 1, 1)
 TICKS_PER_DAY = 864_000_000_000
 EYES: dict[str, Eye] = {"R": "OD", "OD": "OD", "L": "OS", "OS": "OS"}
 CIRCLE_SCAN = "a circle scan, not a macular structural scan"
+LOSSY_WARNING = "lossy_compression (the pixels were compressed with loss, which changes intensities)"
+_OTHER_STRUCTURES = {
+    "the optic disc": r"(?<![a-z])onh(?![a-z])|optic.?(nerve|dis[ck])|peripapillary",
+    "the front of the eye": r"cornea|sclera|anterior|chamber|\biris\b|\blens\b|ciliary",
+}
 _SOLID_ROWS = 12
 
 
 def record(size: int, /, **fields: tuple[object, int]) -> np.dtype:
+    """The layout of a binary record of `size` bytes, from each field's type and offset."""
     formats, offsets = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
 
@@ -59,6 +66,20 @@ def grey_and_valid(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return to_grey(np.where(valid, linear, 0)), valid
 
 
+def localizer_if_any(grey: np.ndarray, pixel_mm: Iterable[float]) -> Localizer | None:
+    """None for a picture that is blank, as anonymising leaves it, or that has no believable scale."""
+    width_mm, height_mm = map(float, pixel_mm)
+    has_scale = 1e-4 < width_mm < 10 and 1e-4 < height_mm < 10
+    return Localizer(np.array(grey), (width_mm, height_mm)) if has_scale and grey.size and np.ptp(grey) else None
+
+
+def refuse_other_structure(name: str) -> None:
+    """Raise if an export names the structure that was examined, and that is not the macula."""
+    for words, pattern in _OTHER_STRUCTURES.items():
+        if re.search(pattern, name.lower()) and not re.search("macula|fovea", name.lower()):
+            raise InputError(f"a scan of {words}, not a macular structural scan")
+
+
 def refuse_angiography(grey: np.ndarray) -> None:
     """Flow has the header of a structural scan, but is bright in specks where a retina is bright without a break."""
     sample = grey[:: max(len(grey) // 4, 1), :, ::4]
@@ -68,11 +89,11 @@ def refuse_angiography(grey: np.ndarray) -> None:
 
 
 def median_quality(values: np.ndarray) -> float:
-    known = present(values)
+    known = nan_for_missing(values)
     return float(np.nanmedian(known)) if np.isfinite(known).any() else np.nan
 
 
-def present(values: np.ndarray) -> np.ndarray:
+def nan_for_missing(values: np.ndarray) -> np.ndarray:
     """Values as float32, with NaN for the missing ones."""
     return np.where(np.abs(values) < MISSING_ABOVE, values, np.nan).astype(np.float32)
 
@@ -82,7 +103,7 @@ def drawn_lines(lines: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in lines.items() if np.isfinite(rows).any()}
 
 
-def doubts(geometry: Geometry, stated_lateral_um: float, eye: Eye) -> tuple[str, ...]:
+def header_warnings(geometry: Geometry, stated_lateral_um: float, eye: Eye) -> tuple[str, ...]:
     """Warnings about a header that is incomplete or contradicts itself."""
     found = []
     if abs(stated_lateral_um / geometry.lateral_um - 1) > 0.02:

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
@@ -15,16 +16,25 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.readers.heyex import (
     CIRCLE_SCAN,
     ETDRS_GRID_TYPE,
-    doubts,
+    LOSSY_WARNING,
     drawn_lines,
+    header_warnings,
+    localizer_if_any,
+    nan_for_missing,
     one_eye,
-    present,
+    refuse_other_structure,
     unrounded_axial_um,
 )
-from oct_pipeline.readers.image_files import read_images
-from oct_pipeline.scan import SUBFIELDS, DeviceGrid, Geometry, Scan
+from oct_pipeline.readers.image_files import is_lossy, read_images, read_picture
+from oct_pipeline.readers.source import Series
+from oct_pipeline.scan import SUBFIELDS, DeviceGrid, Geometry, Localizer, Scan
 
-MAX_XML_MB, MAX_XML_DEPTH, MAX_XML_ELEMENTS, MAX_LINE_NAMES = 256, 64, 5_000_000, 32
+MAX_XML_MB = 256
+MAX_XML_DEPTH = 64
+MAX_XML_ELEMENTS = 5_000_000
+MAX_LINE_NAMES = 32
+# Some data sets keep only a part of each export's XML.
+_PART_ROOTS = ("BODY", "Patient", "Study", "Series")
 ZONES = dict(zip(("C0", "N1", "S1", "T1", "I1", "N2", "S2", "T2", "I2"), SUBFIELDS, strict=True))
 _CONTEXT = "OphthalmicAcquisitionContext"
 _PARSE_ERRORS = (ParseError, ValueError, LookupError)
@@ -45,8 +55,11 @@ class XmlSeries:
             raise InputError("the series holds no OCT B-scans")
         if _text(self.series, "Type").lower() == "circle" or images[0].find(f"{_CONTEXT}/Radius") is not None:
             raise InputError(CIRCLE_SCAN)
-        geometry, eye = _geometry(images), one_eye(element.text for element in self.series.iter("Laterality"))
-        grey, valid = read_images(self._files(images), pixels=pixels)
+        refuse_other_structure(_text(self.series, "ExaminedStructure"))
+        geometry = _geometry(images)
+        eye = one_eye(element.text for element in self.series.iter("Laterality"))
+        files = self._files(images)
+        grey, valid = read_images(files, pixels=pixels)
         stated = {(_number(image, f"{_CONTEXT}/Height"), _number(image, f"{_CONTEXT}/Width")) for image in images}
         if stated != {grey.shape[1:]}:
             raise InputError(
@@ -54,6 +67,9 @@ class XmlSeries:
                 "they were resized or belong to another export"
             )
         stated_lateral_mm = _number(images[0], f"{_CONTEXT}/ScaleX", math.nan)
+        warnings = header_warnings(geometry, stated_lateral_mm * 1000, eye) + self._unlisted()
+        if lossy := is_lossy(files[0]):
+            warnings += (LOSSY_WARNING,)
         return Scan(
             grey,
             valid,
@@ -64,20 +80,31 @@ class XmlSeries:
             device_lines=_lines(images, geometry.ascans),
             device_grid=self._grid(geometry, stated_lateral_mm),
             device_quality_db=float(np.median([_number(i, f"{_CONTEXT}/ImageQuality", math.nan) for i in images])),
-            warnings=doubts(geometry, stated_lateral_mm * 1000, eye) + self._unlisted(),
+            warnings=warnings,
             mm_per_degree=self._mm_per_degree(geometry, stated_lateral_mm),
+            localizer=self._read_localizer(geometry, stated_lateral_mm) if pixels else None,
+            lossy=lossy,
         )
+
+    def _read_localizer(self, geometry: Geometry, stated_lateral_mm: float) -> Localizer | None:
+        """None if it is missing, damaged or resized: a scan does without its localizer."""
+        with contextlib.suppress(InputError):
+            for path in self._files(self._images("LOCALIZER")[:1]):
+                grey = read_picture(path)
+                if grey.shape == (self._localizer("Height"), self._localizer("Width")):
+                    return localizer_if_any(grey, self._localizer_mm(geometry, stated_lateral_mm))
+        return None
 
     def _images(self, kind: str) -> list[Element]:
         return [image for image in self.series.findall("Image") if _text(image, "ImageType/Type").upper() == kind]
 
     def _files(self, images: list[Element]) -> list[Path]:
-        # The XML holds Windows paths from the exporting machine.
-        names = [re.split(r"[\\/]", _text(image, "ImageData/ExamURL"))[-1] for image in images]
+        names = [_file_name(_text(image, "ImageData/ExamURL")) for image in images]
         files = {path.name.casefold(): path for path in self.folder.iterdir()}
         if lost := [f'"{name}" (B-scan {n})' for n, name in enumerate(names, 1) if name.casefold() not in files]:
             raise InputError(
-                f"{len(lost)} of its {len(names)} B-scan images are missing from the folder: {', '.join(lost[:5])}"
+                f"{len(lost)} of its {len(names)} B-scan images are missing from the folder: {', '.join(lost[:5])}; "
+                "renamed images can only be read as plain images, in a folder without the XML"
             )
         return [files[name.casefold()] for name in names]
 
@@ -123,22 +150,52 @@ class XmlSeries:
         return DeviceGrid(_point(grid, "CenterPos") * scale_mm, thickness_um)
 
 
-def is_other_xml(path: Path) -> bool:
-    """True for XML that is plainly not HEYEX's. A file too damaged to tell may be an export."""
-    with contextlib.suppress(*_PARSE_ERRORS, OSError), path.open("rb") as file:
-        # The parser takes a large bite at a time, and an archive has thousands of these.
-        return b"<HEDX" not in file.peek()[:512] and next(ElementTree.iterparse(file, ("start",)))[1].tag != "HEDX"
+def may_be_export(path: Path) -> bool:
+    """False for XML that is plainly not HEYEX's. A file too damaged to tell may be an export."""
+    return _root_tag(path) in ("HEDX", *_PART_ROOTS)
+
+
+def owns_images(path: Path, images: Sequence[Path]) -> bool:
+    """Whether the images beside the XML are its own, rather than a plain stack.
+
+    Those beside a whole export are, even when it cannot be read. A part of an export must name one of them.
+    """
+    if _root_tag(path) == "HEDX":
+        return True
+    with contextlib.suppress(InputError, OSError):
+        named = {_file_name(element.text or "").casefold() for element in _parse(path).iter("ExamURL")}
+        return any(image.name.casefold() in named for image in images)
     return False
 
 
-def list_series(path: Path) -> list[XmlSeries]:
-    """Every series of every study and patient in the file."""
-    if path.stat().st_size > MAX_XML_MB * 1e6:
-        raise InputError(f"the XML is larger than the limit of {MAX_XML_MB} MB")
+def _root_tag(path: Path) -> str:
+    # A pipe would never answer.
+    with contextlib.suppress(*_PARSE_ERRORS, OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                # The parser takes a large bite at a time, and an archive has thousands of these.
+                if b"<HEDX" not in file.peek()[:512]:
+                    _, root = next(ElementTree.iterparse(file, ("start",)))
+                    return root.tag
+    return "HEDX"
+
+
+def _file_name(url: str) -> str:
+    """The XML holds Windows paths from the exporting machine."""
+    return re.split(r"[\\/]", url.strip())[-1]
+
+
+def list_series(path: Path) -> list[Series]:
+    """Every series of every study and patient in the file. Levels that a part of an export lacks are left blank."""
     root = _parse(path)
+    for inner, outer in (("Series", "Study"), ("Study", "Patient")):
+        if root.tag == inner:
+            wrapper = Element(outer)
+            wrapper.append(root)
+            root = wrapper
     found = [
-        XmlSeries(path.parent, patient, study, series)
-        for patient in root.findall("BODY/Patient")
+        Series(XmlSeries(path.parent, patient, study, series).read, patient, study)
+        for patient in root.iter("Patient")
         for study in patient.findall("Study")
         for series in study.findall("Series")
     ]
@@ -148,6 +205,8 @@ def list_series(path: Path) -> list[XmlSeries]:
 
 
 def _parse(path: Path) -> Element:
+    if path.stat().st_size > MAX_XML_MB * 1e6:
+        raise InputError(f"the XML is larger than the limit of {MAX_XML_MB} MB")
     depth = 0
     try:
         with path.open("rb") as file:
@@ -185,7 +244,7 @@ def _lines(images: list[Element], width: int) -> dict[str, np.ndarray]:
                     raise InputError(f"the XML names over {MAX_LINE_NAMES} layer lines, which is the limit")
                 lines[name] = np.full((len(images), width), np.nan, np.float32)
             try:
-                lines[name][index] = present(np.array(values, float).reshape(width))
+                lines[name][index] = nan_for_missing(np.array(values, float).reshape(width))
             except ValueError as error:
                 raise InputError(f'the "{name}" line of B-scan {index + 1} is not {width} numbers') from error
     return drawn_lines(lines)

@@ -1,23 +1,27 @@
-"""B-scan image files, and the padding in them."""
+"""Opening image files: B-scans, localizers and label masks."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
+from PIL import ExifTags, Image, ImageOps
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.bounded_file import BoundedFile
+from oct_pipeline.readers.image_cleaning import as_displayed
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".bmp", ".png", ".jpg", ".jpeg")
-MAX_SIDE, MAX_BSCANS, MAX_VOXELS = 8192, 2048, 1_000_000_000
-MIN_SIDE, MAX_IMAGE_MB = 16, 512
-_DAMAGED = (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, Image.DecompressionBombError)
+MIN_SIDE, MAX_SIDE = 16, 8192
+MAX_BSCANS = 2048
+MAX_VOXELS = 1_000_000_000
+MAX_IMAGE_MB = 512
 COLORED = 1 << 24
-_BRIGHT, _WHITE, _PURE_WHITE = 160, 245, 254
-_TALL = 33
+# A pixel has colour if its channels differ by more than compression makes them, and an image if this many do.
+_COLOR_DIFFERENCE = 24
+_MAX_COLORED_PIXELS = 20
+_DAMAGED = (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, Image.DecompressionBombError)
+_QUARTER_TURNS = (5, 6, 7, 8)
 
 
 def check_size(bscans: int, rows: int, ascans: int) -> None:
@@ -31,28 +35,46 @@ def check_size(bscans: int, rows: int, ascans: int) -> None:
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Rows and columns, from the file's header alone."""
+    """Rows and columns as a viewer shows them, from the file's header alone."""
     with _open(path) as image:
-        return image.height, image.width
+        # Pillow turns a TIFF by itself, and would decode a PNG to find its tags.
+        is_turned = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return (image.width, image.height) if is_turned else (image.height, image.width)
+
+
+def is_lossy(path: Path) -> bool:
+    with _open(path) as image:
+        return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
 
 
 def read_image(path: Path) -> np.ndarray:
-    """An 8-bit image as greys (row, ascan)."""
-    with _open(path) as image:
-        check_size(1, image.height, image.width)
-        if image.mode.startswith(("I", "F")):
+    """An 8-bit B-scan as greys (row, ascan)."""
+    with _open(path) as stored:
+        if stored.mode.startswith(("I", "F")):
             raise InputError(f'"{path.name}" has more than 8 bits a pixel, so its intensity scale is unknown')
-        if getattr(image, "is_animated", False):
+        if getattr(stored, "is_animated", False):
             raise InputError(f'"{path.name}" holds several pages; save each B-scan as a file of its own')
+        image = _upright(stored)
+        if _has_color(image):
+            raise InputError(
+                f'"{path.name}" has colour in it, such as drawn lines, a fundus panel or false colour, which is no '
+                "measurement; export the B-scan alone, in grey and without overlays"
+            )
         return np.asarray(image.convert("L"))
+
+
+def read_picture(path: Path) -> np.ndarray:
+    """Any image as greys (y, x), whether or not it has colour."""
+    with _open(path) as image:
+        return np.asarray(_upright(image).convert("L"))
 
 
 def read_label_image(path: Path) -> np.ndarray:
     """Each pixel's value or palette index (row, ascan). A colour that is not a grey is `COLORED` plus 0xRRGGBB."""
-    with _open(path) as image:
-        check_size(1, image.height, image.width)
-        if image.format == "JPEG":
+    with _open(path) as stored:
+        if stored.format == "JPEG":
             raise InputError(f'"{path.name}" is a JPEG, which blurs class values; save masks as PNG')
+        image = _upright(stored)
         values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image).astype(np.int32)
     return values if values.ndim == 2 else color_value(values)
 
@@ -62,7 +84,7 @@ def color_value(rgb: np.ndarray) -> np.ndarray:
     return np.where(np.ptp(rgb, axis=-1) == 0, rgb[..., 0], COLORED + rgb @ [1 << 16, 1 << 8, 1])
 
 
-def unread(*shape: int) -> tuple[np.ndarray, np.ndarray]:
+def blank_pixels(*shape: int) -> tuple[np.ndarray, np.ndarray]:
     """Greys and validity for a scan of which only the headers are wanted: all invalid, and taking no memory."""
     return np.broadcast_to(np.uint8(0), shape), np.broadcast_to(False, shape)
 
@@ -72,53 +94,36 @@ def read_images(paths: Sequence[Path], *, pixels: bool = True) -> tuple[np.ndarr
     size = image_size(paths[0])
     check_size(len(paths), *size)
     if not pixels:
-        return unread(len(paths), *size)
-    images = []
-    for path in paths:
-        images.append(image := read_image(path))
-        if image.shape != size:
-            raise InputError(
-                f'"{path.name}" is {image.shape[1]} x {image.shape[0]} pixels but "{paths[0].name}" is '
-                f"{size[1]} x {size[0]}; the B-scans of one volume have one size"
-            )
+        return blank_pixels(len(paths), *size)
+    images = [read_image(paths[0])]
+    for path in paths[1:]:
+        images.append(read_image(path))
+        check_same_size(path, images[-1].shape, paths[0], images[0].shape)
     return as_displayed(np.stack(images))
 
 
-def as_displayed(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Exported images (bscan, row, ascan), made white on black and masked in place, with the mask of real pixels.
-
-    Most of a B-scan is empty, so the images are black on white if most of what is not pure white is bright.
-    """
-    sample = grey[:: max(len(grey) // 8, 1), ::3, ::3]
-    shaded = sample[sample < _PURE_WHITE]
-    if (sample > _BRIGHT).mean() > 0.5 and shaded.size and np.median(shaded) > _BRIGHT - 30:
-        np.invert(grey, out=grey)
-    return grey, mask_padding(grey)
+def check_same_size(path: Path, size: tuple[int, ...], first: Path, first_size: tuple[int, ...]) -> None:
+    if size != first_size:
+        raise InputError(
+            f'"{path.name}" is {size[1]} x {size[0]} pixels but "{first.name}" is '
+            f"{first_size[1]} x {first_size[0]}; the B-scans of one volume have one size"
+        )
 
 
-def mask_padding(grey: np.ndarray) -> np.ndarray:
-    """Blacken, in place, what aligning the B-scans left at their edges; returns the mask of real pixels.
-
-    Padding is white wedges that touch the border, and wholly black columns. Black above or below the retina cannot be
-    told from a true zero, and stays valid.
-    """
-    valid = np.ones(grey.shape, bool)
-    for image, real in zip(grey, valid, strict=True):
-        if sum(int((edge >= _WHITE).sum()) for edge in _edges(image)) >= 24:
-            regions, _ = ndimage.label(image >= _WHITE)
-            touching, length = np.unique(np.concatenate(_edges(regions)), return_counts=True)
-            # A bright band of retina meets the border too, but only over a few rows.
-            wedges = np.isin(regions, touching[(touching > 0) & (length >= 24)])
-            # Where such a band runs into a wedge, it is told apart by being neither tall nor at the top or bottom.
-            wedges = np.pad(ndimage.binary_dilation(wedges, iterations=2), ((_TALL, _TALL), (0, 0)), "edge")
-            real &= ~ndimage.grey_opening(wedges, (_TALL, 1))[_TALL:-_TALL]
-            image *= real
-        real &= image.any(axis=0)
-    return valid
+def _upright(image: Image.Image) -> Image.Image:
+    """The image mirrored or turned as its EXIF tag tells a viewer to."""
+    check_size(1, image.height, image.width)
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
-def _edges(image: np.ndarray) -> list[np.ndarray]:
-    return [image[0], image[-1], image[:, 0], image[:, -1]]
+def _has_color(image: Image.Image) -> bool:
+    if image.mode in ("1", "L", "LA"):
+        return False
+    red, green, blue = map(np.asarray, image.convert("RGB").split())
+    spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+    return np.count_nonzero(spread > _COLOR_DIFFERENCE) > _MAX_COLORED_PIXELS
 
 
 @contextlib.contextmanager

@@ -1,86 +1,117 @@
 """Plain images: a folder is a volume, and a single image a line scan."""
 
 import dataclasses
+import hashlib
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.image_files import image_size, read_images
+from oct_pipeline.readers.image_cleaning import erase_lettering, has_fundus_panel
+from oct_pipeline.readers.image_files import check_same_size, image_size, is_lossy, read_images
+from oct_pipeline.readers.image_order import order_images
 from oct_pipeline.readers.manifest import DIRECTIONS, Details
-from oct_pipeline.scan import Geometry, Scan, check_spacing
+from oct_pipeline.scan import SPECTRALIS_ROWS, Geometry, Scan, check_spacing, has_spectralis_rows
 
 _LOCALIZER = re.compile(r"(?<![a-z])(locali[sz]er|fundus|slo|n?ir)(?![a-z])", re.IGNORECASE)
+_SPECTRALIS_WIDTHS = (384, 512, 768, 1024, 1536)
+# The Spectralis's 30 degree lens reaches about 11 mm, in the longest eyes.
+_LONGEST_BSCAN_MM = 12
+_EACH_IMAGE = "if each image is a scan of its own, use --each-image"
 
 
 def read_stack(files: Sequence[Path], details: Details, *, pixels: bool = True) -> Scan:
     """Read images in the order of the numbers in their names."""
     if details.eye is None or details.spacing_um is None:
-        raise InputError(
-            "plain images carry no eye or scale: give --eye and --spacing AXIAL LATERAL BSCAN, or a --manifest"
-        )
-    files = _in_order(_without_localizer(files))
+        raise InputError(_no_scale_message(files))
     axial_um, lateral_um, bscan_um = details.spacing_um
-    direction = details.direction or "horizontal"
-    if len(files) > 1:
-        check_spacing(axial_um=axial_um, lateral_um=lateral_um, bscan_um=bscan_um)
-    if len(files) > 1 and direction == "vertical":
-        raise InputError("say where a vertical volume begins: --direction vertical-left-first or vertical-right-first")
-    places, warnings = _places(files)
+    sizes = {path: image_size(path) for path in files}
+    files = _without_localizer(sizes)
+    is_volume = len(files) > 1
+    try:
+        if is_volume:
+            _check_volume(details, {path: sizes[path] for path in files})
+        files, places, warnings = order_images(files)
+    except InputError as error:
+        raise InputError(f"{error}; or, {_EACH_IMAGE}") from error
+
     grey, valid = read_images(files, pixels=pixels)
-    along, across = DIRECTIONS[direction]
+    if pixels:
+        if has_fundus_panel(grey[0], valid[0]):
+            raise InputError(
+                f'"{files[0].name}" shows the fundus beside the B-scan, as a picture saved from HEYEX does; '
+                "export the scan as XML or .vol, or crop the pictures to the B-scan alone"
+            )
+        erase_lettering(grey, valid)
+        warnings += _repeats(grey)
+    along, across = DIRECTIONS[details.direction or "horizontal"]
     whole = Geometry.raster(
         bscans=places[-1] + 1,
         ascans=grey.shape[2],
         axial_um=axial_um,
         lateral_um=lateral_um,
-        bscan_um=bscan_um if len(files) > 1 else 0,
+        bscan_um=bscan_um if is_volume else 0,
         along=along,
         across=across,
     )
     geometry = dataclasses.replace(whole, starts_mm=whole.starts_mm[places], ends_mm=whole.ends_mm[places])
-    return Scan(grey, valid, geometry, details.eye, warnings=warnings)
+    if is_volume and not details.direction:
+        warnings += ("assumed_geometry (horizontal and inferior first, since no --direction was given)",)
+    warnings += _size_warnings(geometry, rows=grey.shape[1])
+    lossy = any(map(is_lossy, files))
+    return Scan(grey, valid, geometry, details.eye, warnings=warnings, device="", grey_curve="assumed", lossy=lossy)
 
 
-def _without_localizer(files: Sequence[Path]) -> list[Path]:
-    """Leave out an image named as a localizer, or the one square image among oblong ones."""
-    named = [path for path in files if _LOCALIZER.search(path.stem)]
-    if len(named) == 1 and len(files) > 1:
-        return [path for path in files if path not in named]
-    square = [path for path in files if len(set(image_size(path))) == 1]
-    return [path for path in files if path not in square] if len(square) == 1 and len(files) > 1 else list(files)
+def _no_scale_message(files: Sequence[Path]) -> str:
+    message = "plain images carry no eye or scale: give --eye and --spacing AXIAL LATERAL BSCAN, or a --manifest"
+    if xml := next((path for path in sorted(files[0].parent.iterdir()) if path.suffix.lower() == ".xml"), None):
+        message += f'; "{xml.name}" beside them was not used for them, though it may hold those details'
+    return f"{message}; {_EACH_IMAGE}" if len(files) > 1 else message
 
 
-def _parts(path: Path) -> tuple[str | int, ...]:
-    """A name as text and numbers by turns."""
-    return tuple(int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", path.stem.casefold())))
+def _without_localizer(sizes: dict[Path, tuple[int, int]]) -> list[Path]:
+    """Leave out the one image that is named as a localizer, or the one square image among oblong ones."""
+    named = [path for path in sizes if _LOCALIZER.search(path.stem)]
+    square = [path for path, (rows, columns) in sizes.items() if rows == columns]
+    for candidates in (named, square):
+        if len(candidates) == 1 and len(sizes) > 1:
+            return [path for path in sizes if path not in candidates]
+    return list(sizes)
 
 
-def _in_order(files: list[Path]) -> list[Path]:
-    stems = [path.stem for path in files]
-    hexadecimal = all(re.fullmatch(r"[0-9A-Fa-f]{7,8}", stem) for stem in stems)
-    if hexadecimal and len({re.sub(r"\d+$", "", stem) for stem in stems}) > 1:
-        raise InputError("the images have HEYEX's hexadecimal names, which do not give their order; add their XML file")
-    name, count = Counter(map(_parts, files)).most_common(1)[0]
-    if count > 1:
-        twins = " and ".join(path.name for path in files if _parts(path) == name)
-        raise InputError(f'"{twins}" claim the same place in the stack; remove one')
-    return sorted(files, key=_parts)
+def _check_volume(details: Details, sizes: dict[Path, tuple[int, int]]) -> None:
+    first = next(iter(sizes))
+    for path, size in sizes.items():
+        check_same_size(path, size, first, sizes[first])
+    if not details.spacing_um or not details.has_bscan_spacing:
+        raise InputError(f"{len(sizes)} images in a folder are a volume, which needs the spacing between its B-scans")
+    axial_um, lateral_um, bscan_um = details.spacing_um
+    check_spacing(axial_um=axial_um, lateral_um=lateral_um, bscan_um=bscan_um)
+    if details.direction == "vertical":
+        raise InputError("say where a vertical volume begins: --direction vertical-left-first or vertical-right-first")
 
 
-def _places(files: list[Path]) -> tuple[list[int], tuple[str, ...]]:
-    """Each image's place in the raster: where the names count up, a skipped number leaves a gap."""
-    names = [_parts(path) for path in files]
-    varying = [column for column in zip(*names, strict=False) if len(set(column)) > 1]
-    if len(varying) != 1 or not isinstance(varying[0][0], int) or len(set(varying[0])) < len(files):
-        return list(range(len(files))), ()
-    numbers = np.array(varying[0])
-    step = np.gcd.reduce(np.diff(numbers))
-    places = ((numbers - numbers[0]) // step).tolist()
-    if places[-1] >= 2 * len(files):
-        raise InputError("the images' numbers skip too much to place them; number the B-scans 1, 2, 3 and so on")
-    missing = [str(numbers[0] + step * place) for place in sorted(set(range(places[-1])) - set(places))]
-    return places, (f"missing_bscans (no image numbered {', '.join(missing[:20])})",) if missing else ()
+def _repeats(grey: np.ndarray) -> tuple[str, ...]:
+    """A copy that was renamed into the series pushes every later B-scan out of its place."""
+    first_seen: dict[bytes, int] = {}
+    for number, image in enumerate(grey, 1):
+        first = first_seen.setdefault(hashlib.sha1(image.data, usedforsecurity=False).digest(), number)
+        if first != number and image.any():
+            return (f"repeated_bscans (B-scans {first} and {number} are the same image)",)
+    return ()
+
+
+def _size_warnings(geometry: Geometry, *, rows: int) -> tuple[str, ...]:
+    """Sizes that a Spectralis's images only have once they are resized, when its spacing no longer holds."""
+    if not has_spectralis_rows(geometry.axial_um):
+        return ()
+    length_mm = geometry.ascans * geometry.lateral_um / 1000
+    if length_mm > _LONGEST_BSCAN_MM:
+        return (f"doubtful_scale (B-scans {length_mm:.1f} mm long are stretched, or the lateral spacing is wrong)",)
+    factor = rows / SPECTRALIS_ROWS
+    keeps_a_shape = any(abs(width * factor - geometry.ascans) <= 1 for width in _SPECTRALIS_WIDTHS)
+    if keeps_a_shape and abs(factor - 1) > 0.02 and geometry.ascans not in _SPECTRALIS_WIDTHS:
+        return (f"doubtful_scale ({geometry.ascans} x {rows} pixels is a Spectralis image resized to {factor:.0%})",)
+    return ()

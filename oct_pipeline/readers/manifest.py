@@ -13,6 +13,7 @@ from pathlib import Path
 from oct_pipeline.errors import InputError
 from oct_pipeline.scan import Eye, Geometry, Scan, check_spacing
 from oct_pipeline.tables.dates import DateError, parse_dates
+from oct_pipeline.tables.ids import check_id
 from oct_pipeline.tables.rows import Row, read_table
 from oct_pipeline.tables.words import EYES
 
@@ -28,6 +29,7 @@ DIRECTIONS = {
 _SPACING = ("axial_um", "lateral_um", "bscan_um")
 _LENGTHS = {"OD": "axial_length_od_mm", "OS": "axial_length_os_mm", "either": "axial_length_mm"}
 _COLUMNS = ("source", "patient", "date", "eye", *_SPACING, "direction", *_LENGTHS.values())
+_AGES = ("age", "age_years")
 
 
 @dataclass(frozen=True)
@@ -41,24 +43,36 @@ class Details:
     date: datetime.date | None = None
     axial_length_mm: tuple[tuple[str, float], ...] = ()
     """Pairs of OD, OS or "either", and a length. Exports alone are rescaled by it."""
+    age_years: float | None = None
+
+    @property
+    def is_of_one_visit(self) -> bool:
+        return self.date is not None or self.age_years is not None
+
+    @property
+    def has_bscan_spacing(self) -> bool:
+        return self.spacing_um is not None and self.spacing_um[2] > 0
 
     @classmethod
     def parse(cls, *, eye: str | None, spacing_um: Sequence[float] | None, direction: str | None) -> Details:
+        """From the user's own words. A spacing that lacks its third number gets 0 there, which suits a line scan."""
         if eye and eye.lower() not in EYES:
             raise InputError(f'eye is "{eye}"; give OD, OS or unknown')
         if direction and direction.lower() not in DIRECTIONS:
             raise InputError(f'direction is "{direction}"; choose from {", ".join(DIRECTIONS)}')
         spacing = None
         if spacing_um is not None:
-            if len(spacing_um) != 3:
-                raise InputError("spacing is three numbers in microns: axial, lateral and between B-scans")
+            if len(spacing_um) not in (2, 3):
+                raise InputError("spacing is two or three numbers in microns: axial, lateral, and between B-scans")
             check_spacing(axial_um=spacing_um[0], lateral_um=spacing_um[1])
-            spacing = (spacing_um[0], spacing_um[1], spacing_um[2])
+            bscan_um = spacing_um[2] if len(spacing_um) == 3 and not math.isnan(spacing_um[2]) else 0.0
+            spacing = (spacing_um[0], spacing_um[1], bscan_um)
         return cls(EYES[eye.lower()] if eye else None, spacing, direction.lower() if direction else None)
 
     def over(self, defaults: Details) -> Details:
         """These details, with `defaults` where nothing is said."""
-        return dataclasses.replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
+        said = {key: value for key, value in vars(self).items() if value not in (None, ())}
+        return dataclasses.replace(defaults, **said)
 
     def applied_to(self, scan: Scan) -> Scan:
         """The scan under this patient and date. An eye fills in for an export's, but never overrules it."""
@@ -70,6 +84,8 @@ class Details:
         lengths = dict(self.axial_length_mm)
         if scan.geometry.scale_source != "supplied" and (length := lengths.get(scan.eye, lengths.get("either"))):
             scan = _for_axial_length(scan, length)
+        if self.age_years is not None:
+            scan = dataclasses.replace(scan, age_years=self.age_years)
         return dataclasses.replace(scan, patient=self.patient or scan.patient, date=self.date or scan.date)
 
 
@@ -78,11 +94,13 @@ def _for_axial_length(scan: Scan, length_mm: float) -> Scan:
     if not 0.15 < scan.mm_per_degree < 0.6:
         raise InputError("the export does not give its field in degrees, so an axial length cannot be applied to it")
     mm_per_degree = 0.01306 * (length_mm - 1.82)
-    factor, old, grid = mm_per_degree / scan.mm_per_degree, scan.geometry, scan.device_grid
+    factor = mm_per_degree / scan.mm_per_degree
+    old, grid = scan.geometry, scan.device_grid
     return dataclasses.replace(
         scan,
         geometry=Geometry(old.starts_mm * factor, old.ends_mm * factor, old.ascans, old.axial_um, "computed"),
         device_grid=grid and dataclasses.replace(grid, center_mm=grid.center_mm * factor),
+        localizer=scan.localizer and scan.localizer.scaled(factor),
         mm_per_degree=mm_per_degree,
         axial_length_mm=length_mm,
     )
@@ -96,14 +114,19 @@ def read_manifest(path: Path) -> dict[str, Details]:
     for row in rows:
         _refuse_near_misses(row)
         source = Path(row.text("source").replace("\\", "/")).as_posix()
-        if not row.text("source") or source in entries:
-            raise row.error(f"{source} is listed twice" if source in entries else "source is empty")
+        if not row.text("source"):
+            raise row.error("source is empty")
+        if source in entries:
+            raise row.error(f"{source} is listed twice")
         spacing = [row.number(column) for column in _SPACING]
         if any(map(math.isnan, spacing[:2])) and not all(map(math.isnan, spacing)):
             raise row.error("axial_um or lateral_um is empty; give both, or no spacing at all")
         lengths = tuple((eye, mm) for eye, column in _LENGTHS.items() if not math.isnan(mm := row.number(column)))
         if not all(15 <= mm <= 40 for _, mm in lengths):
             raise row.error("an axial length must be from 15 to 40 mm")
+        age_years = next((age for name in _AGES if not math.isnan(age := row.number(name))), None)
+        if age_years is not None and not 0 <= age_years <= 120:
+            raise row.error("an age must be from 0 to 120 years")
         try:
             details = Details.parse(
                 eye=row.text("eye"),
@@ -112,9 +135,10 @@ def read_manifest(path: Path) -> dict[str, Details]:
             )
             entries[source] = dataclasses.replace(
                 details,
-                patient=row.text("patient") or None,
+                patient=check_id(row.text("patient")) or None,
                 date=dates.get(row.text("date")),
                 axial_length_mm=lengths,
+                age_years=age_years,
             )
         except InputError as error:
             raise row.error(str(error)) from error

@@ -12,18 +12,20 @@ from oct_pipeline.readers.heyex import (
     LINE_SLOTS,
     day_of,
     day_of_ticks,
-    doubts,
     drawn_lines,
     grey_and_valid,
+    header_warnings,
+    localizer_if_any,
     median_quality,
+    nan_for_missing,
     one_eye,
-    present,
     record,
     refuse_angiography,
+    refuse_other_structure,
     text_field,
 )
-from oct_pipeline.readers.image_files import check_size, unread
-from oct_pipeline.scan import DeviceGrid, Geometry, Scan
+from oct_pipeline.readers.image_files import MAX_SIDE, blank_pixels, check_size
+from oct_pipeline.scan import DeviceGrid, Geometry, Localizer, Scan
 
 # The birth date and database number are left undeclared, so that they are never read.
 HEADER = record(
@@ -61,6 +63,7 @@ GRID = record(132, type=("<i4", 0), diameters_mm=("3<f8", 4), center_mm=("2<f8",
 # How the files that eyepy writes begin.
 _EYEPY = b"ep-v"
 _CIRCLE = 2
+_OPTIC_DISC_PROTOCOL = 6
 MAX_BLOCK_BYTES = 1 << 22
 
 
@@ -74,7 +77,7 @@ def read_vol(path: Path, *, pixels: bool = True) -> Scan:
         block_bytes = _block_bytes(file, header, first)
         _require(size, first + count * (block_bytes + 4 * height * width), f"holding its {count} B-scans")
         shape = (count, height, width)
-        grey, valid = (np.empty(shape, np.uint8), np.empty(shape, bool)) if pixels else unread(*shape)
+        grey, valid = (np.empty(shape, np.uint8), np.empty(shape, bool)) if pixels else blank_pixels(*shape)
         blocks = np.empty(count, BSCAN_HEADER)
         lines = np.full((len(LINE_SLOTS), count, width), np.nan, np.float32)
         for index in range(count):
@@ -87,14 +90,13 @@ def read_vol(path: Path, *, pixels: bool = True) -> Scan:
                 linear = np.frombuffer(file.read(4 * height * width), "<f4").reshape(height, width)
                 grey[index], valid[index] = grey_and_valid(linear)
         grid = _read_grid(file, header, size)
+        localizer = _read_localizer(file, header) if pixels else None
 
     geometry = Geometry(blocks["start_mm"].copy(), blocks["end_mm"].copy(), width, float(header["axial_mm"]) * 1000)
     eye = one_eye([text_field(header["eye"])])
     refuse_angiography(grey)
-    field_mm, degrees = (
-        float(header["localizer_size"][0]) * float(header["localizer_mm"][0]),
-        int(header["field_degrees"]),
-    )
+    field_mm = float(header["localizer_size"][0]) * float(header["localizer_mm"][0])
+    degrees = int(header["field_degrees"])
     return Scan(
         grey,
         valid,
@@ -106,8 +108,9 @@ def read_vol(path: Path, *, pixels: bool = True) -> Scan:
         device_lines=drawn_lines(dict(zip(LINE_SLOTS, lines, strict=True))),
         device_grid=grid,
         device_quality_db=median_quality(blocks["quality_db"]),
-        warnings=doubts(geometry, float(header["lateral_mm"]) * 1000, eye),
+        warnings=header_warnings(geometry, float(header["lateral_mm"]) * 1000, eye),
         mm_per_degree=field_mm / degrees if degrees > 0 else np.nan,
+        localizer=localizer,
     )
 
 
@@ -124,6 +127,8 @@ def _read_header(file: BinaryIO, size: int) -> np.void:
     header = np.frombuffer(raw, HEADER)[0]
     if header["pattern"] == _CIRCLE:
         raise InputError(CIRCLE_SCAN)
+    if header["pattern"] == _OPTIC_DISC_PROTOCOL:
+        refuse_other_structure("optic disc")
     check_size(int(header["bscans"]), int(header["rows"]), int(header["ascans"]))
     if (header["localizer_size"] < 0).any():
         raise InputError("the header is damaged: it gives the localizer a negative size")
@@ -135,9 +140,8 @@ def _block_bytes(file: BinaryIO, header: np.void, first: int) -> int:
     size = int(header["block_bytes"])
     if header["version"].startswith(_EYEPY):
         file.seek(first)
-        size = int(
-            np.frombuffer(file.read(BSCAN_HEADER.itemsize).ljust(BSCAN_HEADER.itemsize), BSCAN_HEADER)[0]["block_bytes"]
-        )
+        block = file.read(BSCAN_HEADER.itemsize).ljust(BSCAN_HEADER.itemsize)
+        size = int(np.frombuffer(block, BSCAN_HEADER)[0]["block_bytes"])
     if not BSCAN_HEADER.itemsize <= size <= MAX_BLOCK_BYTES:
         raise InputError("the header is damaged: it gives an impossible size for the B-scans' headers")
     return size
@@ -147,7 +151,16 @@ def _read_lines(block: bytes, header: np.void, width: int, index: int) -> np.nda
     count, offset = int(header["line_count"]), int(header["line_offset"])
     if min(count, offset) < 0 or offset + 4 * count * width > len(block):
         raise InputError(f"the header of B-scan {index + 1} is damaged")
-    return present(np.frombuffer(block, "<f4", count * width, offset).reshape(count, width)[: len(LINE_SLOTS)])
+    return nan_for_missing(np.frombuffer(block, "<f4", count * width, offset).reshape(count, width)[: len(LINE_SLOTS)])
+
+
+def _read_localizer(file: BinaryIO, header: np.void) -> Localizer | None:
+    width, height = header["localizer_size"].tolist()
+    if max(width, height) > MAX_SIDE:
+        return None
+    file.seek(HEADER.itemsize)
+    grey = np.frombuffer(file.read(width * height), np.uint8).reshape(height, width)
+    return localizer_if_any(grey, header["localizer_mm"])
 
 
 def _read_grid(file: BinaryIO, header: np.void, size: int) -> DeviceGrid | None:
