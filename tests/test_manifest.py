@@ -46,6 +46,5 @@ def test_an_unclear_manifest_is_refused_with_its_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
-def test_another_encoding_is_refused_with_the_mend(tmp_path):
-    with pytest.raises(InputError, match="save it as UTF-8"):
-        read(tmp_path, "source\nMüller", "cp1252")
+def test_a_manifest_saved_by_excel_on_windows_is_read(tmp_path):
+    assert list(read(tmp_path, "source\nMüller", "cp1252")) == ["Müller"]
