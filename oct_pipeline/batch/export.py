@@ -125,6 +125,8 @@ def _contents(item: Revisited, format: Format) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for index in range(geometry.bscans):
         line = dataclasses.replace(geometry, starts_mm=geometry.starts_mm[[index]], ends_mm=geometry.ends_mm[[index]])
-        one = dataclasses.replace(scan, grey=scan.grey[[index]], valid=scan.valid[[index]], geometry=line)
+        one = dataclasses.replace(
+            scan, grey=scan.grey[[index]], valid=scan.valid[[index]], geometry=line, device_lines={}
+        )
         files |= {f"b{index + 1:03}-{name}": content for name, content in write(one, rows[:, [index]]).items()}
     return files
