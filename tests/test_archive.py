@@ -70,7 +70,8 @@ def test_the_fovea_is_found_on_a_radial_scan_and_two_lines_cover_no_ring(tmp_pat
 
 def test_black_on_white_is_read_as_white_on_black_and_white_padding_is_not(tmp_path, healthy):
     scan = healthy[0]
-    inverted = dataclasses.replace(scan, grey=~scan.grey[:3], geometry=raster(3, ascans=512, lateral_um=11.5))
+    geometry = raster(3, ascans=512, lateral_um=11.5)
+    inverted = dataclasses.replace(scan, grey=~scan.grey[:3], valid=scan.valid[:3], geometry=geometry)
     np.testing.assert_array_equal(read_scans(write_xml(tmp_path / "x", inverted))[0].grey, scan.grey[:3])
     padded = np.pad(scan.grey[0], [(0, 600), (0, 0)], constant_values=255)
     Image.fromarray(padded).save(tmp_path / "a.png")

@@ -11,7 +11,7 @@ from skimage.draw import polygon2mask
 
 from oct_pipeline.anatomy import BM, ELM, EZ, ILM, OPL, RPE
 from oct_pipeline.intensity import to_grey
-from oct_pipeline.readers.image_files import mask_padding
+from oct_pipeline.readers.image_cleaning import mask_padding
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
 from oct_pipeline.simulation.painting import PAINTED_ANATOMY as ANATOMY
 from oct_pipeline.training.labels import LabelledScan
