@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from oct_pipeline import InputError
 from oct_pipeline.cli import app
-from oct_pipeline.outputs import check_output_folder, claim_output_folder, folder_owner
+from oct_pipeline.outputs import MARKER_FILE, check_output_folder, claim_output_folder, folder_owner
 
 RUN = "run in --surfaces device --center scan --out"
 
@@ -124,3 +124,16 @@ def test_a_listing_survives_a_code_page_that_lacks_a_letter():
     arguments = [sys.executable, "-m", "oct_pipeline", "inspect", "Łódź"]
     done = subprocess.run(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
     assert (done.returncode, done.stdout.count(b"/a.vol")) == (0, 1)
+
+
+def test_no_output_is_ever_input():
+    Path("in/deep").mkdir()
+    line = "run in --surfaces device --center scan --eye OD --spacing 3.9 11 --each-image --out in/deep/results"
+    assert command(line).exit_code == 0
+    assert command("export in/deep/results --format dicom --out in/dicom").exit_code == 0
+    shutil.copytree("in/deep/results", "in/old", ignore=shutil.ignore_patterns(MARKER_FILE))
+    assert command(line).exit_code == 0
+    assert pd.read_csv("in/deep/results/features.csv")["source"].tolist() == ["in/a.vol"]
+    for given in ("in/old", "in/old/pages", next(Path("in/old/pages").glob("*.jpg")).as_posix()):
+        assert command(f"inspect {given} --eye OD --spacing 3.9 11").exit_code == 2
+    assert command("inspect in/dicom").exit_code == 0

@@ -1,5 +1,6 @@
 import dataclasses
 import datetime
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -190,3 +191,35 @@ def test_the_demo_keeps_out_of_a_folder_with_real_work(tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, oct_pipeline.cli; print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize("options", ["--each-image --eye OS --spacing 3.9 11.6", "--manifest m.csv"])
+def test_each_image_of_a_folder_gives_a_row_and_is_found_again(tmp_path, monkeypatch, healthy, options):
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+    for name, grey in zip("ab", healthy[0].grey[[12, 3], :, 128:384], strict=True):
+        Image.fromarray(grey).save(f"in/{name}.png")
+    Path("m.csv").write_text("source,patient,eye,axial_um,lateral_um\nin/a.png,1,OS,3.9,11.6\nin/b.png,2,OS,3.9,11.6")
+    assert command("run", *options.split(), "in", "--out", "out").exit_code == 0
+    table = pd.read_csv("out/features.csv")
+    assert table[["source", "pattern"]].to_numpy().tolist() == [["in/a.png", "line"], ["in/b.png", "line"]]
+    assert command("export", "out", "--out", "nifti").exit_code == 0
+    assert set(pd.read_csv("nifti/index.csv")["source"]) == {"in/a.png", "in/b.png"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs links, and names in any encoding")
+def test_odd_files_and_unused_manifest_lines_get_one_row_each(tmp_path):
+    write_vol(tmp_path / "in/good.vol", SMALL)
+    (tmp_path / "in/stack").mkdir()
+    (tmp_path / "in/stack" / os.fsdecode(b"M\xfcller.png")).write_bytes(b"\x89PNG damaged")
+    (tmp_path / "in/loop.vol").symlink_to("loop.vol")
+    (tmp_path / "in/unplugged").symlink_to(tmp_path / "gone")
+    (tmp_path / "in/scans.zip").write_bytes(b"PK")
+    (tmp_path / "in/notes.txt").touch()
+    (tmp_path / "m.csv").write_text("source,patient\nin/notes.txt,1\nin/typo.vol,2")
+    options = ["--manifest", tmp_path / "m.csv", "--eye", "OD", "--spacing", 3.9, 11]
+    for _ in range(2):
+        assert command("run", tmp_path / "in", *options, "--out", tmp_path / "out", "--surfaces=device").exit_code == 1
+        failed = pd.read_csv(tmp_path / "out/failures.csv")["source"].str.removeprefix("in/")
+        assert sorted(failed) == ["loop.vol", "notes.txt", "scans.zip", "stack", "typo.vol", "unplugged"]
+    assert command("inspect", tmp_path / "in", *options, "--out", tmp_path / "list.csv").exit_code == 1

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from oct_pipeline.batch.sources import find_sources, match_manifest
+from oct_pipeline.batch.sources import find_sources
 from oct_pipeline.errors import InputError
-from oct_pipeline.readers.discovery import Source, discover
+from oct_pipeline.readers.discovery import Source, discover, single_images
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.results.identity import content_ids
@@ -53,7 +53,8 @@ class Locator:
         pseudonyms: Pseudonyms | None = None,
     ) -> None:
         self._inputs = inputs
-        self._details = match_manifest(Path(manifest), self._sources)[0] if manifest else {}
+        self._wants_single_images = ((table["pattern"] == "line") & (table["scale_source"] == "supplied")).any()
+        self._details = find_sources(inputs, manifest)[1] if manifest else {}
         self._pseudonyms = pseudonyms or Pseudonyms()
         self._visits = set(zip(table["eye"], table["date"], strict=True))
         self._wanted = {scan_id.partition("-")[0] for scan_id in table["scan_id"]}
@@ -116,7 +117,12 @@ class Locator:
 
     @cached_property
     def _sources(self) -> list[Source]:
-        return find_sources(self._inputs, None)[0]
+        sources = find_sources(self._inputs, None)[0]
+        if not self._wants_single_images:
+            return sources
+        # The run may have taken each image of a folder as a line scan.
+        stacks = [source for source in sources if source.kind == "stack" and source.images != (source.path,)]
+        return [*sources, *(image for stack in stacks for image in single_images(stack))]
 
     @cached_property
     def _by_ending(self) -> dict[str, list[Source]]:

@@ -43,6 +43,7 @@ def inspect(
     eye: str | None = None,
     spacing_um: Sequence[float] | None = None,
     direction: str | None = None,
+    each_image: bool = False,
     pseudonym_key: str | Path | None = None,
     out: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def inspect(
 
     Args:
         inputs: exports, or folders that are searched to any depth.
-        manifest: as for `run`, as are `eye`, `spacing_um` (microns) and `direction`.
+        manifest: as for `run`, as are `eye`, `spacing_um` (microns), `direction` and `each_image`.
         pseudonym_key: adds two columns with the pseudonyms that `run` would use. This table is the way back from them.
         out: a .csv, .tsv or .parquet file to save the table in. It must be new, or an earlier table of `inspect`.
 
@@ -68,7 +69,7 @@ def inspect(
             raise InputError(f"{out} would undo the pseudonyms of the folder that it lies in; save it elsewhere")
     for_stacks = Details.parse(eye=eye, spacing_um=spacing_um, direction=direction)
     pseudonyms = Pseudonyms.from_file(pseudonym_key)
-    sources, details, unmatched = find_sources(inputs, manifest)
+    sources, details, unmatched = find_sources(inputs, manifest, each_image=each_image)
     rows = [_skipped(failure) for failure in unmatched]
     first_seen: dict[tuple[Any, ...], str] = {}
     for source in sources:

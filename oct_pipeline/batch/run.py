@@ -76,6 +76,7 @@ def run(
     eye: str | None = None,
     spacing_um: Sequence[float] | None = None,
     direction: str | None = None,
+    each_image: bool = False,
     reflectivity: Reflectivity = Settings.reflectivity,
     subrpe_depth_um: float = Settings.subrpe_depth_um,
     rsap_window_um: float = Settings.rsap_window_um,
@@ -103,6 +104,7 @@ def run(
         eye: `OD`, `OS` or `unknown`; for plain images only, as are the next two.
         spacing_um: microns between rows, between columns and, for a volume, between B-scans.
         direction: how the B-scans lie, such as `horizontal-inferior-first`.
+        each_image: take every plain image as a line scan of its own, instead of each folder as a volume.
         reflectivity: `normalised` removes each B-scan's gain; `raw` does not.
         subrpe_depth_um: the depth of the slab under Bruch's membrane, in microns.
         rsap_window_um: the width of the RSAP's median filter, in microns.
@@ -137,7 +139,7 @@ def run(
     inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
     out = Path(out)
     check_output_folder(out, "run", inputs=[*inputs, manifest, pseudonym_key, model], writes=_WRITES)
-    sources, details, manifest_failures = find_sources(inputs, manifest)
+    sources, details, manifest_failures = find_sources(inputs, manifest, each_image=each_image)
     pseudonyms = Pseudonyms.from_file(pseudonym_key)
     # A shipped model goes by its name, since a cluster's workers have their own copies.
     model_place = model if model in shipped_models() else Path(model).absolute()

@@ -1,14 +1,18 @@
-"""Reading a batch's sources, so that whatever goes wrong with one series is listed and the rest go on."""
+"""Finding and reading a batch's sources, so that whatever goes wrong with one series is listed and the rest go on."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from oct_pipeline.errors import InputError
+from oct_pipeline.outputs import MARKER_FILE, folder_owner
 from oct_pipeline.readers.discovery import Source, discover
-from oct_pipeline.readers.manifest import Details, read_manifest
+from oct_pipeline.readers.manifest import Details
+from oct_pipeline.readers.manifest_matching import match_manifest
 from oct_pipeline.readers.read_source import series_readers
 from oct_pipeline.results.failures import Failure
+from oct_pipeline.results.layout import OWN_FOLDERS, SCANS
 from oct_pipeline.scan import Scan
 
 
@@ -22,42 +26,33 @@ class Loaded:
 
 
 def find_sources(
-    inputs: Sequence[str | Path], manifest: str | Path | None
+    inputs: Sequence[str | Path], manifest: str | Path | None, *, each_image: bool = False
 ) -> tuple[list[Source], dict[Source, Details], list[Failure]]:
-    """The sources, what the manifest says of them, and its lines that name nothing."""
-    sources = discover(inputs)
+    """The sources, what the manifest says of them, and a failure for each line or source that it leaves in doubt."""
+    named = {Path(os.path.abspath(given)) for given in inputs}  # noqa: PTH100
+    for folder in {path if path.is_dir() else path.parent for path in named}:
+        if is_output(folder) and folder_owner(folder) != "export":
+            raise InputError(f"{folder} holds the output of oct-pipeline, not exports")
+    # What `export` wrote are true scans, so they are read if their folder is named.
+    sources = discover(inputs, each_image=each_image, skip_folder=lambda path: path not in named and is_output(path))
     if not sources:
         raise InputError("found no .vol, E2E or DICOM file, HEYEX XML export or B-scan image in the input")
-    return sources, *(match_manifest(Path(manifest), sources) if manifest else ({}, []))
+    if not manifest:
+        return sources, {}, []
+    sources, details, problems = match_manifest(Path(manifest), sources)
+    return sources, details, [Failure(*problem) for problem in problems]
 
 
-def match_manifest(manifest: Path, sources: Sequence[Source]) -> tuple[dict[Source, Details], list[Failure]]:
-    """Each source's details, and a failure for each line that names nothing that exists.
+def is_output(folder: Path) -> bool:
+    """Whether a search for exports must pass over a folder, because a verb wrote it.
 
-    A line names a source as `features.csv` does, or by its path from the manifest's folder. An export file may be
-    named by the folder that it lies in.
+    Of a results folder only its own subfolders count, as 0.3.0 let results be written among the exports. For the
+    same reason its studies, models and evaluations are searched; they hold nothing that a reader takes.
     """
-    entries = read_manifest(manifest)
-    by_path = {(manifest.parent / name).resolve(): name for name in entries}
-    matched: dict[Source, str] = {}
-    meant: dict[str, Path] = {}
-    for source in sources:
-        places = [(source.name, source.path.resolve())]
-        if source.kind != "stack":
-            places.append((source.name.rpartition("/")[0], source.path.parent.resolve()))
-        for label, path in places:
-            if (name := by_path.get(path, label)) in entries:
-                if meant.setdefault(name, path) != path:
-                    raise InputError(f"several inputs are called {name}; give their full paths in {manifest}")
-                matched[source] = name
-                break
-    unused = entries.keys() - set(matched.values())
-    failures = [
-        Failure(name, "listed in the manifest, but no input has this name")
-        for name in entries
-        if name in unused and not (manifest.parent / name).exists()
-    ]
-    return {source: entries[name] for source, name in matched.items()}, failures
+    if folder.name in OWN_FOLDERS and folder.name != SCANS and folder_owner(folder.parent) == "run":
+        return True
+    owner = folder_owner(folder)
+    return owner == "export" or (owner not in (None, "run", "demo") and (folder / MARKER_FILE).exists())
 
 
 def load(

@@ -36,7 +36,7 @@ from oct_pipeline.results.feature_table import feature_table, write_features
 from oct_pipeline.results.identity import content_id
 from oct_pipeline.results.inputs import write_inputs
 from oct_pipeline.results.layout import FAILURES_FILE
-from oct_pipeline.results.source_index import IndexedFailure, Place, SourceIndex, real_path
+from oct_pipeline.results.source_index import IndexedFailure, Place, SourceIndex, stable_path
 from oct_pipeline.workers import Pool
 
 
@@ -63,7 +63,7 @@ class FolderUpdate:
         self._rows: list[dict[str, Any]] = []
 
         # Not `resolve`: sources are found under the names that the user gave.
-        roots = {root: real_path(root) for root in (Path(os.path.abspath(given)) for given in inputs)}  # noqa: PTH100
+        roots = {root: stable_path(root) for root in (Path(os.path.abspath(given)) for given in inputs)}  # noqa: PTH100
         self._places = {series.source: self._place(series.source, roots) for series in first_series}
         self._series_by_path = {self._places[series.source].path: series for series in first_series}
         self._earlier_table = earlier_runs.read_earlier_table(job.out)

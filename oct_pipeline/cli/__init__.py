@@ -3,6 +3,7 @@
 import typer
 
 from oct_pipeline.cli import cohort, demo, evaluate, export, inspect, predict, review, run, study, train, validate
+from oct_pipeline.cli.options import Verb
 
 app = typer.Typer(
     help="Retinal layers, en-face maps and ETDRS features from Spectralis OCT exports. For research use only.",
@@ -25,7 +26,7 @@ for verb in (
     predict.predict,
     validate.validate,
 ):
-    app.command()(verb)
+    app.command(cls=Verb)(verb)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import oct_pipeline
-from oct_pipeline.cli.options import Direction, Eye, Inputs, Manifest, PseudonymKey, Spacing
+from oct_pipeline.cli.options import Direction, EachImage, Eye, Inputs, Manifest, PseudonymKey, Spacing
 from oct_pipeline.cli.outcome import exit_status, plain_errors
 
 
@@ -17,6 +17,7 @@ def inspect(
     eye: Eye = None,
     spacing: Spacing = None,
     direction: Direction = None,
+    each_image: EachImage = False,
     pseudonym_key: PseudonymKey = None,
 ) -> None:
     """List every series from its headers alone, with duplicates and whatever a run would skip."""
@@ -27,6 +28,7 @@ def inspect(
             eye=eye,
             spacing_um=spacing,
             direction=direction,
+            each_image=each_image,
             pseudonym_key=pseudonym_key,
             out=out,
         )

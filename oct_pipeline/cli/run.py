@@ -5,7 +5,7 @@ from typer import Option
 
 import oct_pipeline
 from oct_pipeline.biomarkers.settings import Center, Reflectivity, Settings
-from oct_pipeline.cli.options import Device, Direction, Eye, Inputs, Manifest, PseudonymKey, Spacing
+from oct_pipeline.cli.options import Device, Direction, EachImage, Eye, Inputs, Manifest, PseudonymKey, Spacing
 from oct_pipeline.cli.outcome import finish_run, plain_errors
 
 
@@ -20,6 +20,7 @@ def run(
     eye: Eye = None,
     spacing: Spacing = None,
     direction: Direction = None,
+    each_image: EachImage = False,
     reflectivity: Annotated[Reflectivity, Option(help="Remove each B-scan's gain, or not.")] = Settings.reflectivity,
     subrpe_depth_um: Annotated[float, Option(help="Depth of the slab under BM.")] = Settings.subrpe_depth_um,
     rsap_window_um: Annotated[float, Option(help="Width of the RSAP's median filter.")] = Settings.rsap_window_um,
@@ -46,6 +47,7 @@ def run(
             eye=eye,
             spacing_um=spacing,
             direction=direction,
+            each_image=each_image,
             reflectivity=reflectivity,
             subrpe_depth_um=subrpe_depth_um,
             rsap_window_um=rsap_window_um,

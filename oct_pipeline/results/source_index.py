@@ -129,7 +129,7 @@ class SourceIndex:
         """0.3.0 kept no index, and its tables name each source from its input's own name down."""
         inputs: dict[str, list[Path]] = {}
         for path in read_inputs(self.out):
-            inputs.setdefault(Path(os.path.normpath(path)).name, []).append(real_path(path))
+            inputs.setdefault(Path(os.path.normpath(path)).name, []).append(stable_path(path))
 
         def place(source: str) -> Place:
             first, *rest = source.split("/")
@@ -147,7 +147,7 @@ class SourceIndex:
         self.failures = [IndexedFailure(place(row.source), row.reason) for row in read_failures(self.out).itertuples()]
 
 
-def real_path(path: Path) -> Path:
+def stable_path(path: Path) -> Path:
     """With links to folders followed. A link to a file keeps its own name, which tells its format."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 

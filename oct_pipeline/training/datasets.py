@@ -9,11 +9,12 @@ import numpy as np
 
 from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.batch.reopen_results import revisit
-from oct_pipeline.batch.sources import load, match_manifest
+from oct_pipeline.batch.sources import is_output, load
 from oct_pipeline.biomarkers.segmentation_checks import DOUBTFUL_CONFIDENCE
 from oct_pipeline.errors import InputError
 from oct_pipeline.readers.discovery import discover
 from oct_pipeline.readers.manifest import Details
+from oct_pipeline.readers.manifest_matching import match_manifest
 from oct_pipeline.results.failures import Failure
 from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.results.identity import content_id
@@ -58,13 +59,15 @@ def read_dataset(
 
 
 def _from_exports(data: Path, manifest: str | Path | None) -> tuple[list[LabelledScan], list[Failure]]:
-    sources = [source for source in discover([data]) if source.kind != "stack"]
+    found = discover([data], skip_folder=lambda folder: folder != data.absolute() and is_output(folder))
+    sources = [source for source in found if source.kind != "stack"]
     if not sources:
         raise InputError(
             f"{data} has no {INDEX_FILE} (columns: image, patient, axial_um, lateral_um), "
             "and holds neither the results of `run` nor exports"
         )
-    details, failures = match_manifest(Path(manifest), sources) if manifest else ({}, [])
+    sources, details, problems = match_manifest(Path(manifest), sources) if manifest else (sources, {}, [])
+    failures = [Failure(*problem) for problem in problems]
     volumes: dict[str, list[LabelledScan]] = {}
     for item in load(sources, details, Details()):
         if isinstance(item, Failure):
