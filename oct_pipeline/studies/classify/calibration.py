@@ -14,7 +14,8 @@ class Calibration:
     """Platt scaling, with a slope and an offset for each class; a call is the class with most probability x weight."""
 
     def __init__(self, held_out: np.ndarray, y: np.ndarray, threshold: str | float) -> None:
-        classes, counts = held_out.shape[1], np.bincount(y)
+        classes = held_out.shape[1]
+        counts = np.bincount(y)
         self.spread = float(_centred(held_out).std()) or 1.0
         scores = _centred(held_out) / self.spread
         # Platt's targets stop short of certainty, which keeps separable classes from giving an infinite slope.
@@ -49,15 +50,16 @@ def decision_weights(probabilities: np.ndarray, y: np.ndarray, threshold: str | 
     """
     shares = np.bincount(y) / len(y)
     if len(shares) > 2:
-        options = [
-            shares**-power for power in {"youden": (1,), "f1": (0, 0.25, 0.5, 0.75, 1)}.get(str(threshold), (0,))
-        ]
+        powers = {"youden": (1,), "f1": (0, 0.25, 0.5, 0.75, 1)}.get(str(threshold), (0,))
+        options = [shares**-power for power in powers]
         return max(
             options, key=lambda weights: call_metrics(y, (probabilities * weights).argmax(axis=1), len(shares))["f1"]
         )
     if isinstance(threshold, str):
         levels, rank = np.unique(probabilities[:, 1], return_inverse=True)
+        # The cases, and the others, at or above each level.
         hits, alarms = (np.bincount(rank, y == label)[::-1].cumsum()[::-1] for label in (1, 0))
         merit = hits / hits[0] - alarms / alarms[0] if threshold == "youden" else hits / (hits + alarms + hits[0])
+        # Halfway between the best level and the one below it.
         threshold = float(np.r_[0, levels][merit.argmax() : merit.argmax() + 2].mean())
     return np.array([threshold, 1 - threshold])

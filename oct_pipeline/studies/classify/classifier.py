@@ -49,6 +49,7 @@ class Classifier:
         return self.calls_of_scaled(self.preparation.transform(x))
 
     def proba_of_scaled(self, z: np.ndarray) -> np.ndarray:
+        """`predict_proba` of rows that `preparation` has already transformed."""
         if self.members:
             raw = np.mean([np.log(member.proba_of_scaled(z) + 1e-300) for member in self.members], axis=0)
         else:
@@ -66,7 +67,11 @@ class Classifier:
 
     def shap_values(self, x: np.ndarray) -> np.ndarray:
         """Each predictor's share in the log odds of each class, (row, predictor, class)."""
-        ready = self.preparation
+        preparation = self.preparation
         return shapley_values(
-            lambda z: log_odds(self.proba_of_scaled(z)), ready.transform(x), ready.background, ready.owner, self.columns
+            lambda z: log_odds(self.proba_of_scaled(z)),
+            preparation.transform(x),
+            preparation.background,
+            preparation.owner,
+            self.columns,
         )

@@ -51,7 +51,8 @@ class ForestImputer(TransformerMixin, BaseEstimator):
     def transform(self, x: np.ndarray) -> np.ndarray:
         from lightgbm import Booster
 
-        filled, gaps = self.medians_.fill(x), np.isnan(x)
+        filled = self.medians_.fill(x)
+        gaps = np.isnan(x)
         forests = {
             int(name[1:]): Booster(model_str=text)
             for name, text in self.forests_.items()

@@ -35,11 +35,13 @@ class Dependence:
         by_split = np.array(list(resampled_weights(splits, seed=seed + 1, count=_RESAMPLES)))
         self._weights = np.vstack([np.ones(len(values)), by_patient * by_split + 1e-9])
         self._curves, self._slopes = self._local_lines()
-        self.curve, self.band = self._curves[0], np.percentile(self._curves[1:], [2.5, 97.5], axis=0)
+        self.curve = self._curves[0]
+        self.band = np.percentile(self._curves[1:], [2.5, 97.5], axis=0)
 
     def turning_points(self) -> Iterator[dict[str, Any]]:
         """The shape, with its steepest point as in the cataract paper, and its bend or the turn of its U."""
-        curve, height = self.curve, np.ptp(self.curve)
+        curve = self.curve
+        height = np.ptp(curve)
         if height < 1e-6:
             yield {"shape": "flat"}
             return
@@ -71,24 +73,22 @@ class Dependence:
 
     def _bends(self) -> np.ndarray:
         """The signed root of the variance that a bend at each grid point adds to a line, (resample, point)."""
-        weights, line, hinges = (
-            self._weights / self._weights.sum(axis=1, keepdims=True),
-            self._offsets[:1],
-            self._offsets.clip(0),
-        )
+        weights = self._weights / self._weights.sum(axis=1, keepdims=True)
+        line = self._offsets[:1]
+        hinges = self._offsets.clip(0)
 
         def covariance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             return weights @ (a * b).T - (weights @ a.T) * (weights @ b.T)
 
-        shares, along = self.shares[None], covariance(hinges, line) / covariance(line, line)
+        shares = self.shares[None]
+        along = covariance(hinges, line) / covariance(line, line)
         left = covariance(hinges, hinges) - along * covariance(hinges, line)
         return (covariance(hinges, shares) - along * covariance(line, shares)) / np.sqrt(left.clip(1e-9))
 
 
 def partial_dependence(model: Classifier, x: np.ndarray, column: int, grid: np.ndarray) -> np.ndarray:
     """The last class's mean probability with the column set to each value of `grid` in some rows of `x`."""
-    ready = model.preparation
-    z = ready.transform(x[:: 1 + len(x) // _ROWS_AVERAGED])
+    z = model.preparation.transform(x[:: 1 + len(x) // _ROWS_AVERAGED])
     changed = np.tile(z, (len(grid), 1, 1))
-    changed[:, :, column] = ready.scaler.transform(np.tile(grid[:, None], x.shape[1]))[:, [column]]
+    changed[:, :, column] = model.preparation.scaler.transform(np.tile(grid[:, None], x.shape[1]))[:, [column]]
     return model.proba_of_scaled(changed.reshape(-1, z.shape[1]))[:, -1].reshape(len(grid), -1).mean(axis=1)

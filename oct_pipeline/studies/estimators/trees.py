@@ -14,6 +14,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 _BINS = 256
+_ROWS_AT_ONCE = 32
 # The fields of a node. A leaf's feature is -1, and a right child follows the left one.
 FEATURE, THRESHOLD, LEFT, VALUE, WEIGHT, GAIN = range(6)
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -28,6 +29,7 @@ class Binned(NamedTuple):
 
 
 def binned(x: np.ndarray) -> Binned:
+    """The columns of `x`, which has no gaps, ranked once for all the trees that will be grown on it."""
     columns = np.ascontiguousarray(x.T)
     return Binned(*_bin(columns, np.argsort(columns, axis=1)))
 
@@ -86,16 +88,20 @@ def forest(
 @compiled
 def _bin(columns: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     width, size = columns.shape
-    codes, low, high = np.empty((width, size), np.uint8), np.zeros((width, _BINS)), np.zeros((width, _BINS))
+    codes = np.empty((width, size), np.uint8)
+    low, high = np.zeros((width, _BINS)), np.zeros((width, _BINS))
     for column in range(width):
         values = columns[column][order[column]]
-        exact, code = (values[1:] != values[:-1]).sum() < _BINS, 0
+        # With few distinct values each gets a bin; with more, the bins hold equal numbers of rows.
+        exact = (values[1:] != values[:-1]).sum() < _BINS
+        code = 0
         low[column, 0] = values[0]
         for place in range(size):
             if place and values[place] != values[place - 1] and (exact or place * _BINS // size > code):
                 code += 1
                 low[column, code] = values[place]
-            codes[column, order[column, place]], high[column, code] = code, values[place]
+            codes[column, order[column, place]] = code
+            high[column, code] = values[place]
     return codes, low, high
 
 
@@ -114,12 +120,21 @@ def grow(
     seed: int,
 ) -> np.ndarray:
     """One tree's nodes. `y` and `weights` go with `rows`; each split is the best among `tried` random columns."""
-    rows, weights, moments = rows.copy(), weights.copy(), y * weights
+    rows, weights = rows.copy(), weights.copy()
+    moments = y * weights
     most = min(2 * len(rows), 2 << min(max_depth, 40))
-    nodes, spans = np.zeros((most, 6)), np.zeros((most, 3), np.int64)
-    totals, filled = np.zeros((_BINS, 2)), np.zeros(_BINS // 64, np.uint64)
-    columns, state, one = np.arange(len(codes)), np.uint64(seed), np.uint64(1)
-    spans[0, 1], count, node = len(rows), 1, -1
+    nodes = np.zeros((most, 6))
+    # Each node's first row, the end of its rows, and its depth.
+    spans = np.zeros((most, 3), np.int64)
+    spans[0, 1] = len(rows)
+    # Each bin's weight and moment, and a bit for each bin that holds any row.
+    totals = np.zeros((_BINS, 2))
+    filled = np.zeros(_BINS // 64, np.uint64)
+    columns = np.arange(len(codes))
+    state = np.uint64(seed)
+    one = np.uint64(1)
+    count = 1
+    node = -1
     while node + 1 < count:
         node += 1
         start, stop, depth = spans[node]
@@ -131,6 +146,7 @@ def grow(
             continue
         best, best_column, last_left, first_right = 1e-12, -1, 0, 0
         for turn in range(min(tried, len(columns))):
+            # A linear congruential generator draws the next column without replacement.
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             pick = turn + (np.int64(state >> np.uint64(33)) * (len(columns) - turn) >> 31)
             columns[turn], columns[pick] = columns[pick], columns[turn]
@@ -147,10 +163,9 @@ def grow(
                 while bits:
                     code = np.uint64(64 * word) + trailing_zeros(bits)  # type: ignore[call-arg]
                     bits &= bits - one
-                    lead, sizes = (
-                        (left_moment * weight - moment * left_weight) ** 2,
-                        left_weight * (weight - left_weight),
-                    )
+                    # The fall in squared error is lead / (sizes x weight).
+                    lead = (left_moment * weight - moment * left_weight) ** 2
+                    sizes = left_weight * (weight - left_weight)
                     if lead > best * sizes and min_leaf <= left_weight <= weight - min_leaf:
                         best, best_column, last_left, first_right = lead / sizes, column, previous, np.int64(code)
                     left_weight, left_moment = left_weight + totals[code, 0], left_moment + totals[code, 1]
@@ -223,12 +238,35 @@ def _leaf(nodes: np.ndarray, root: int, x: np.ndarray, row: int, swapped: int, d
 
 @compiled
 def _sums(nodes: np.ndarray, starts: np.ndarray, x: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    sums, total, done = np.empty((len(counts), len(x))), np.zeros(len(x)), 0
-    for place, count in enumerate(counts):
-        for tree in range(done, count):
-            for row in range(len(x)):
-                total[row] += _leaf(nodes, starts[tree], x, row, -1, 0)
-        sums[place], done = total, count
+    # A leaf leads to itself, so that several rows can descend side by side. The processor overlaps their steps.
+    features = np.maximum(nodes[:, FEATURE], 0).astype(np.uint32)
+    thresholds = np.where(nodes[:, FEATURE] < 0, np.inf, nodes[:, THRESHOLD])
+    lefts = np.arange(len(nodes)).astype(np.uint32)
+    for tree in range(len(starts) - 1):
+        for node in range(starts[tree], starts[tree + 1]):
+            if nodes[node, FEATURE] >= 0:
+                lefts[node] = starts[tree] + nodes[node, LEFT]
+
+    sums = np.empty((len(counts), len(x)))
+    for first in range(0, len(x), _ROWS_AT_ONCE):
+        rows = x[first : first + _ROWS_AT_ONCE]
+        reached = np.empty(len(rows), np.uint32)
+        total = np.zeros(len(rows))
+        done = 0
+        for place, count in enumerate(counts):
+            for tree in range(done, count):
+                reached[:] = starts[tree]
+                moved = True
+                while moved:
+                    moved = False
+                    for row in range(len(rows)):
+                        at = reached[row]
+                        reached[row] = lefts[at] + np.uint32(rows[row, features[at]] > thresholds[at])
+                        moved |= lefts[at] != at
+                for row in range(len(rows)):
+                    total[row] += nodes[reached[row], VALUE]
+            sums[place, first : first + len(rows)] = total
+            done = count
     return sums
 
 
@@ -242,12 +280,19 @@ def permutation_importance(
     nodes: np.ndarray, starts: np.ndarray, x: np.ndarray, y: np.ndarray, groups: np.ndarray, seed: int
 ) -> np.ndarray:
     """For the forest grown with these arguments: by what percentage shuffling a column raises the out-of-bag error."""
-    rises, total, seen, turn = np.zeros(x.shape[1]), 1e-300, np.zeros(x.shape[1], np.int64), 0
+    rises = np.zeros(x.shape[1])
+    total = 1e-300
+    # For each column, the last turn at which it was shuffled.
+    seen = np.zeros(x.shape[1], np.int64)
+    turn = 0
     for tree in range(len(starts) - 1):
         rows = np.flatnonzero(_drawn(groups, _tree_seed(seed, tree)) == 0)
-        donors, root = np.random.permutation(rows), starts[tree]  # noqa: NPY002
+        donors = np.random.permutation(rows)  # noqa: NPY002
+        root = starts[tree]
         for place in range(len(rows)):
-            row, node, turn = int(rows[place]), root, turn + 1
+            row = int(rows[place])
+            node = root
+            turn += 1
             error = (y[row] - _leaf(nodes, root, x, row, -1, 0)) ** 2
             total += error
             # Only a column on the row's own path can change its leaf.

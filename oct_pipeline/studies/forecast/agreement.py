@@ -6,22 +6,24 @@ import numpy as np
 from scipy import optimize
 
 
-class Nested(NamedTuple):
+class NestedFit(NamedTuple):
     coefficients: np.ndarray
     variance: float
     """Of patients, eyes and visits together."""
 
 
-def nested_fit(x: np.ndarray, y: np.ndarray, patients: np.ndarray, eyes: np.ndarray) -> Nested:
+def nested_fit(x: np.ndarray, y: np.ndarray, patients: np.ndarray, eyes: np.ndarray) -> NestedFit:
     """The maximum-likelihood fit of `y ~ x + (1 | patient) + (1 | eye)`. An eye's number is unique across patients."""
     first, eye = np.unique(eyes, return_index=True, return_inverse=True)[1:]
     patient = np.unique(patients[first], return_inverse=True)[1]
-    both, visits = np.column_stack([x, y]), np.bincount(eye)
-    sums, products = np.transpose([np.bincount(eye, column) for column in both.T]), both.T @ both
+    both = np.column_stack([x, y])
+    visits = np.bincount(eye)
+    sums = np.transpose([np.bincount(eye, column) for column in both.T])
+    products = both.T @ both
     # A level that never repeats cannot be told from the one within it.
     present = np.array([visits.max() > 1, np.bincount(patient).max() > 1])
 
-    def solve(ratios: np.ndarray) -> tuple[float, Nested]:
+    def solve(ratios: np.ndarray) -> tuple[float, NestedFit]:
         of_eye, of_patient = present * ratios**2
         shrunk = 1 / (1 + of_eye * visits)
         weight = np.bincount(patient, visits * shrunk)
@@ -32,7 +34,7 @@ def nested_fit(x: np.ndarray, y: np.ndarray, patients: np.ndarray, eyes: np.ndar
         coefficients = np.linalg.lstsq(cross[:-1, :-1], cross[:-1, -1], rcond=1e-12)[0]
         residual = max((cross[-1, -1] - cross[-1, :-1] @ coefficients) / len(y), 1e-12)
         deviance = len(y) * np.log(residual) - np.log(shrunk).sum() + np.log1p(of_patient * weight).sum()
-        return deviance, Nested(coefficients, residual * (1 + of_eye + of_patient))
+        return deviance, NestedFit(coefficients, residual * (1 + of_eye + of_patient))
 
     if not present.any():
         return solve(np.zeros(2))[1]

@@ -58,8 +58,10 @@ class Tilted:
     name = "tilted"
 
     def __init__(self, y: np.ndarray) -> None:
-        self.support, self.start = _support(y), np.zeros(2)
-        counts, spread = np.bincount(y.astype(int), minlength=len(self.support)), max(y.std(), 0.5)
+        self.support = _support(y)
+        self.start = np.zeros(2)
+        counts = np.bincount(y.astype(int), minlength=len(self.support))
+        spread = max(y.std(), 0.5)
         distance = self.support[:, None] - self.support
         kernel = np.exp(-0.5 * (distance / max(spread * len(y) ** -0.2, 0.6)) ** 2)
         kernel += 0.01 * np.exp(-0.5 * (distance / (1.5 * spread)) ** 2) + 1e-12
@@ -86,9 +88,12 @@ class Tilted:
         means = means.clip(0.02, self.support[-1] - 0.5)
         parameters = np.stack([np.zeros(len(means)), np.full(len(means), narrowing)], axis=1)
         low, high = np.full(len(means), -60.0), np.full(len(means), 60.0)
+        # Newton's method on `a`, with bisection wherever it would leave the bracket.
         for _ in range(40):
             pmf = self.pmf(parameters)
-            miss, slope = (mean := pmf @ self.support) - means, pmf @ self.support**2 - mean**2
+            mean = pmf @ self.support
+            miss = mean - means
+            slope = pmf @ self.support**2 - mean**2
             if np.abs(miss).max() < 1e-6:
                 break
             now = parameters[:, 0]

@@ -53,6 +53,8 @@ def _distribution(family: NegativeBinomial | Tilted) -> type:
 
 @dataclass
 class _Tree:
+    """A base learner as the library sees it: asked for row numbers, it gives its values for those training rows."""
+
     nodes: np.ndarray
     x: np.ndarray
 
@@ -65,6 +67,8 @@ class _Tree:
 
 
 class _Booster(NGBoost):
+    """NGBoost that grows our trees, and takes every step at full length."""
+
     def __init__(self, distribution: type, x: np.ndarray, depth: int, rounds: int, seed: int) -> None:
         super().__init__(
             distribution,
@@ -75,7 +79,9 @@ class _Booster(NGBoost):
             tol=0,
             random_state=seed,
         )
-        self._x, self._binned = np.ascontiguousarray(x), trees.binned(x)
+        self._x = np.ascontiguousarray(x)
+        self._binned = trees.binned(x)
+        # The columns tried at a split, the depth, the least leaf and the least node that is split.
         self._shape = (max(x.shape[1] // 2, 4), depth, int(np.clip(len(x) // 60, 4, 50)), 2)
 
     def fit_base(self, rows: np.ndarray, gradients: np.ndarray, sample_weight: Any = None) -> np.ndarray:
