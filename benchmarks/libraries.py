@@ -52,7 +52,7 @@ def shapley(scratch: Path) -> None:
                 import shap
 
                 explainer = shap.PermutationExplainer(
-                    lambda z: log_odds(model.proba_of_scaled(z)), model.preparation.background
+                    lambda mixed: log_odds(model.proba_of_scaled(mixed)), model.preparation.background
                 )
                 explainer(rows, max_evals=2 * x.shape[1] + 1, silent=True)
 

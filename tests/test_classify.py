@@ -22,6 +22,7 @@ from oct_pipeline import (
     SimulatedEye,
     TunedClassifier,
     cohort,
+    load_study,
     predict,
     run,
     simulated_table,
@@ -106,6 +107,29 @@ def test_separated_classes_get_firths_estimates():
     table = odds_ratios.coefficient_table(x[:, None], y, np.arange(19), ["x"])
     assert set(table["method"]) == {"Firth"}
     assert table["estimate"].tolist() == pytest.approx(np.log([4.5 / 6.5, 9.5 * 6.5 / (0.5 * 4.5)]), abs=1e-4)
+
+
+def test_odds_ratios_have_intervals_that_allow_for_repeated_rows():
+    x, y = np.repeat([0.0, 0, 1, 1], [30, 10, 15, 25])[:, None], np.repeat([0, 1, 0, 1], [30, 10, 15, 25])
+    woolf = 5 * np.exp(np.array([0, -1.96, 1.96]) * np.sqrt(1 / 30 + 1 / 10 + 1 / 15 + 1 / 25))
+    for copies in (1, 4):
+        table = odds_ratios.coefficient_table(
+            *(np.repeat(each, copies, axis=0) for each in (x, y, np.arange(80))), ["x"]
+        )
+        assert table.filter(like="odds_ratio").iloc[1].tolist() == pytest.approx(woolf, rel=0.02)
+
+
+def test_firths_interval_ends_where_the_penalised_likelihood_has_fallen_by_half_the_chi_square():
+    x, y = np.repeat([0.0, 0, 1], [6, 4, 9]), np.repeat([0, 1, 1], [6, 4, 9])
+    row = odds_ratios.coefficient_table(x[:, None], y, np.arange(19), ["x"]).iloc[1]
+
+    def profile(odds_ratio):
+        # For a 2 x 2 table, the penalised likelihood is that of the table with a half added to each cell.
+        logits = np.linspace(-9, 9, 9001)[:, None] + [0, np.log(odds_ratio)]
+        return (logits @ [4.5, 9.5] - np.logaddexp(0, logits) @ [11, 10]).max()
+
+    falls = [profile(row["odds_ratio"]) - profile(row[f"odds_ratio_{end}"]) for end in ("low", "high")]
+    assert falls == pytest.approx([3.841 / 2] * 2, abs=0.01)
 
 
 def test_the_screen_drops_a_twin_and_noise():
@@ -239,6 +263,34 @@ def test_the_test_set_plays_no_part_in_the_saved_model(tmp_path):
     assert first.tables["human"].set_index("metric").loc["specificity", "human"] == 1
     welch = stats.ttest_ind(table["x0"][tested], table["x0"][~tested], equal_var=False).pvalue
     assert first.tables["characteristics_by_split"]["p"][0] == pytest.approx(welch)
+
+
+def test_the_cataract_preset_runs_and_its_saved_forests_fill_a_gap(tmp_path):
+    quick = {"folds": 2, "inner_folds": 2, "repeats": 2, "budget": 2, "models": ["logistic", "naive_bayes"]}
+    few = {"predictors": ["age", "al", "acd", "k1", "crp", "acd_over_al"]}
+    found = study({"preset": "myopia-cataract"} | quick | few, out=tmp_path, workers=1)
+    assert found.metrics["auc"][0] > 0.7 and "age" in set(found.importance["predictor"][:3])
+    assert {"repeats", "forward_selection", "eye_symmetry"} <= found.tables.keys()
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "forward selection skips sizes" in page and "2 inner folds rather than 10" in page
+
+    saved, table = load_study(tmp_path), simulated_table("myopia-cataract", 1).dropna()
+    names = [predictor.name for predictor in saved.predictors]
+    x = table.assign(acd_over_al=table["acd"] / table["al"])[names].to_numpy(copy=True)
+    x[:, names.index("acd")] = np.nan
+    filled = saved.models["selected"].preparation.imputer.transform(x)[:, names.index("acd")]
+    assert np.corrcoef(filled, table["acd"])[0, 1] > 0.7
+    assert predict(tmp_path, table.assign(acd=np.nan))["probability_1"].between(0, 1).all()
+
+
+def test_people_are_compared_on_f1_and_auc_in_both_sets_of_classes(tmp_path):
+    table = people().assign(y=lambda t: t["x0"] + t["x1"], two=lambda t: t.index % 2, three=lambda t: t.index % 3)
+    config = CONFIG | {"cuts": [0], "other_cuts": [-0.5, 0.5], "human": ["two"], "other_human": ["three"]}
+    study(config, table=table, out=tmp_path, workers=1)
+    for folder in (tmp_path, tmp_path / "3-classes"):
+        found = pd.read_csv(folder / "human.csv", index_col="metric").loc[["f1", "auc"]]
+        assert (found["difference_low"] > 0.2).all() and (found["p_difference"] < 0.01).all()
+        assert found.loc["auc", "human"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_test_of_proportions():

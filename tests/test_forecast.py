@@ -12,7 +12,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from statsmodels.formula.api import mixedlm
 
-from oct_pipeline import OCT270, InputError, LassoForecaster, NGBoostForecaster, PCRForecaster, simulated_table, study
+from oct_pipeline import (
+    OCT270,
+    ForestForecaster,
+    InputError,
+    LassoForecaster,
+    NGBoostForecaster,
+    PCRForecaster,
+    simulated_table,
+    study,
+)
 from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data.folds import patient_folds
 from oct_pipeline.studies.estimators import trees
@@ -145,6 +154,18 @@ def test_a_planted_signal_among_270_features_is_ranked_first(tmp_path):
     errors = (predictions["observed"] - predictions["mean"]).abs().groupby(predictions["model"]).mean()
     assert found.metrics.set_index("model")["mae"].to_dict() == pytest.approx(errors.to_dict())
     assert errors["lasso"] < 0.8 * errors["baseline"]
+    # The headline is the score of the choosing: in each fold, one of the models' own predictions.
+    by_model = predictions.pivot(index=["fold", "line"], columns="model", values="mean")
+    agrees = by_model.drop(columns="selected").eq(by_model["selected"], axis=0).groupby("fold").all()
+    assert agrees.any(axis=1).all() and f"error is {errors['selected']:.2f} " in found.summary
+
+
+@pytest.mark.parametrize("model", [LassoForecaster(2), PCRForecaster(2), ForestForecaster(2, tuning_trees=10)])
+def test_every_forecasters_shap_values_add_up_to_its_mean(model):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(60, 3))
+    shares = model.fit(x, rng.poisson(5 + 20 * x[:, 0])).shap_values(x)
+    assert np.ptp(model.predict(x) - shares.sum(axis=1)) < 1e-5 and np.abs(shares).mean(axis=0).argmax() == 0
 
 
 def test_a_target_shuffled_between_patients_scores_no_better_than_the_baseline(tmp_path):

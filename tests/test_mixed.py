@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
-from visits import TRUTH, simulated_visits, visit_data
+from visits import TRUTH, both_eyes, simulated_visits, visit_data
 
 from oct_pipeline import InputError, MixedModel, study
 from oct_pipeline.studies.trajectory import influence
@@ -108,6 +108,83 @@ def test_the_search_reaches_the_maximum_of_the_dense_likelihood_also_at_a_singul
     best = min(optimize.minimize(deviance, start).fun for start in ([1, 0, 1], [0.2, -1, 0.2]))
     search = SubsetSearch(Sums.of(x, y, time, groups), np.arange(3), np.array([1, 2, 4]), "aic", 48)
     assert SubsetFits(search, [search.fit_range(0, 8)]).loglik[7] == pytest.approx(-best / 2, abs=1e-4)
+
+
+def test_eyes_within_patients_are_lme4s(data, tmp_path):
+    # From lme4 1.1-31: va ~ time + va_baseline + (1 | patID) + (time | patID:eye), on the visits after the first.
+    config = {"kind": "trajectory", "target": "va", "patient": "patID", "time": "time", "folds": 2}
+    table = data / "cases/two-eyes-one-line-dme/v.csv"
+    found = study(config | {"predictors": ["time", "va_baseline"]}, table=table, out=tmp_path, workers=1).tables
+    assert found["subsets"]["loglik"].tolist() == pytest.approx(
+        [-9584.39735, -9581.92123, -9446.68653, -9444.09397], abs=1e-4
+    )
+    assert found["subsets"]["df"].tolist() == [6, 7, 7, 8]
+    assert found["coefficients"].query("model == 'full' and method == 'REML'")[["estimate", "se"]].to_numpy() == (
+        pytest.approx(np.array([[22.755487, 1.9437345], [0.00310664, 0.00136268], [0.7036705, 0.03056654]]), rel=1e-5)
+    )
+    summary = found["models"].query("model == 'full' and method == 'REML'").iloc[0]
+    assert summary[["loglik", "var_patient", "var_intercept", "var_residual"]].tolist() == pytest.approx(
+        [-9451.95344, 25.034038, 29.153888, 38.822307], abs=1e-4
+    )
+
+
+def dense_covariance(theta, time, groups, eyes):
+    """Of the rows, over the residual variance."""
+    spread = np.c_[np.ones(len(time)), time] @ [[theta[0], 0], theta[1:3]]
+    same_patient = groups[:, None] == groups
+    return np.eye(len(time)) + same_patient * (theta[3] ** 2 + (eyes[:, None] == eyes) * (spread @ spread.T))
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10**6), st.sampled_from([0, 4, 30]), st.sampled_from([(3, 1.5), (0, 0), (3, 0)]), st.booleans())
+def test_with_both_eyes_the_fit_reaches_the_maximum_of_the_dense_likelihood(seed, patient_sd, sds, reml):
+    table = both_eyes(seed, 9, patient_sd=patient_sd, sds=sds)
+    (x, y, time, groups), eyes = arrays(table), table["eye"].to_numpy(str)
+    design, free = np.c_[np.ones(len(y)), x], len(y) - 4 * reml
+
+    def deviance(theta):
+        root = np.linalg.cholesky(dense_covariance(theta, time, groups, eyes))
+        whitened = np.linalg.solve(root, design)
+        squares = np.linalg.lstsq(whitened, np.linalg.solve(root, y))[1].item()
+        logs = 2 * np.log(np.diag(root)).sum() + reml * np.linalg.slogdet(whitened.T @ whitened)[1]
+        return logs + free * (1 + np.log(2 * np.pi * squares / free))
+
+    best = min(optimize.minimize(deviance, start).fun for start in ([1, 0, 1, 1], [0.2, -1, 0.2, 5]))
+    sums = Sums.of(x, y, time, groups, eyes)
+    assert fit(sums, reml=reml).loglik == pytest.approx(-best / 2, abs=1e-4)
+    if not reml:
+        search = SubsetSearch(sums, np.arange(3), np.array([1, 2, 4]), "aic", len(y))
+        assert SubsetFits(search, [search.fit_range(0, 8)]).loglik[7] == pytest.approx(-best / 2, abs=1e-3)
+
+
+def test_each_eyes_line_is_the_dense_best_linear_prediction_and_a_patient_leaves_with_both_eyes():
+    table = both_eyes(0)
+    (x, y, time, groups), eyes = arrays(table), table["eye"].to_numpy(str)
+    model = MixedModel().fit(x, y, time=time, groups=groups, eyes=eyes)
+    root = np.linalg.cholesky(model.random_covariance_ / model.residual_variance_)
+    theta = [*root[np.tril_indices(2)], np.sqrt(model.patient_variance_ / model.residual_variance_)]
+    residuals = np.linalg.solve(dense_covariance(theta, time, groups, eyes), y - model.predict(x))
+    assert model.predict(x, time=time, groups=groups, eyes=eyes) == pytest.approx(y - residuals)
+
+    (refits,) = influence.influence_tasks([x], visit_data(x, y, time, groups, eyes), reml=True)
+    rest = groups != 1
+    without = MixedModel().fit(x[rest], y[rest], time=time[rest], groups=groups[rest], eyes=eyes[rest])
+    assert refits()["betas"][1, 0] == pytest.approx(without.fit_.beta, abs=1e-5)
+
+
+def test_imputations_give_a_patient_one_age_and_each_eye_its_own_level():
+    table = both_eyes(0, 150)
+    whole = table[["age", "level", "sign"]].to_numpy()
+    x = whole.copy()
+    x[table["who"] % 5 == 0, 0] = x[table["who"] % 4 == 1, 1] = x[::7, 2] = np.nan
+    visits = visit_data(x, *arrays(table)[1:], table["eye"].to_numpy(str))
+    done = pd.DataFrame(visits.completed(0), columns=["age", "level", "sign"])
+    assert done.notna().all(axis=None) and (done["age"].groupby(table["who"]).nunique() == 1).all()
+    eyes_of_patient = table.groupby("who")["eye"].nunique()
+    assert done["level"].groupby(table["who"]).nunique().equals(eyes_of_patient.rename("level"))
+    gaps = np.isnan(x[:, 1])
+    expected = np.mean([visits.completed(number)[gaps, 1] for number in range(5)], axis=0)
+    assert np.corrcoef(expected, whole[gaps, 1])[0, 1] > 0.25
 
 
 @pytest.mark.parametrize("unit", [1e-3, 365.25e3])

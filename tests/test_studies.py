@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from oct_pipeline import InputError, predict, simulated_table, study
 from oct_pipeline.cli import app
-from oct_pipeline.studies import work
+from oct_pipeline.studies import task_runner
 from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.data.folds import patient_folds, patient_split
 from oct_pipeline.studies.data.study_table import read_study_table
@@ -158,7 +158,7 @@ def test_a_model_of_format_1_predicts_as_it_did(kind):
 
 
 def test_a_stopped_study_resumes_to_the_same_result(done, tmp_path, monkeypatch):
-    perform, calls = work._perform, []
+    perform, calls = task_runner._perform, []
 
     def counted(task, code):
         calls.append(task)
@@ -166,7 +166,7 @@ def test_a_stopped_study_resumes_to_the_same_result(done, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return perform(task, code)
 
-    monkeypatch.setattr(work, "_perform", counted)
+    monkeypatch.setattr(task_runner, "_perform", counted)
     with pytest.raises(KeyboardInterrupt):
         study(CONFIG, table=clinic(), out=tmp_path, workers=1)
     pd.testing.assert_frame_equal(study(CONFIG, table=clinic(), out=tmp_path, workers=1).predictions, done.predictions)
@@ -186,7 +186,7 @@ def test_helpers_share_the_tasks_and_keep_their_order():
     import cloudpickle
 
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    crew, tasks, processes = work.Work(workers=2), [partial(slow_draw, seed) for seed in range(4)], set()
+    crew, tasks, processes = task_runner.TaskRunner(workers=2), [partial(slow_draw, seed) for seed in range(4)], set()
     try:
         for _ in range(30):
             found = crew.run("", tasks)

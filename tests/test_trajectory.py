@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from visits import CONFIG, TRUTH, simulated_visits, visit_data
+from visits import CONFIG, TRUTH, both_eyes, simulated_visits, visit_data
 
 from oct_pipeline import InputError, load_study, predict, study
+from oct_pipeline.studies.config import load_config
 from oct_pipeline.studies.trajectory.subsets import band, by_rule
 
 
@@ -49,6 +50,41 @@ def test_the_intervals_cover_four_in_five_new_visits(done, hidden):
     new = simulated_visits(9, 1000)
     found = predict(done.out, new.drop(columns=hidden))
     assert new["y"].between(found["lower_80"], found["upper_80"]).mean() == pytest.approx(0.8, abs=0.05)
+
+
+def test_each_eye_is_predicted_from_its_own_earlier_visits_and_its_fellows(tmp_path):
+    study(CONFIG | {"predictors": list(TRUTH), "folds": 2}, table=both_eyes(0, 90), out=tmp_path, workers=1)
+    trajectory = load_study(tmp_path).models["mixed"][""]
+    assert trajectory.patient_variance > trajectory.residual
+    new = both_eyes(3, 3).sample(frac=1, random_state=0, ignore_index=True).round({"time": 1})
+    z = np.c_[np.ones(len(new)), new["time"]]
+    fixed = trajectory.beta[0] + new[list(TRUTH)].to_numpy() @ trajectory.beta[1:]
+    same_patient, same_side = (new[name].to_numpy()[:, None] == new[name].to_numpy() for name in ("who", "eye"))
+    covariance = same_patient * (trajectory.patient_variance + same_side * (z @ trajectory.random @ z.T))
+    covariance += trajectory.residual * np.eye(len(new))
+    found = predict(tmp_path, new)
+    for row in range(len(new)):
+        earlier = np.flatnonzero(new["time"] < new["time"][row])
+        weights = np.linalg.solve(covariance[np.ix_(earlier, earlier)], covariance[row, earlier])
+        assert found["mean"][row] == pytest.approx(fixed[row] + weights @ (new["y"] - fixed)[earlier])
+        sd = np.sqrt(covariance[row, row] - weights @ covariance[row, earlier])
+        assert found["upper_80"][row] - found["mean"][row] == pytest.approx(1.2816 * sd, rel=0.05)
+
+    apart = pd.DataFrame({"who": "a", "eye": ["R"] * 4 + ["L"] * 4, "time": 0, "level": 0, "sign": 0})
+    apart = apart.assign(time=[0, 0.1, 0.2, 0.3] * 2, y=[85, 85, 85, None, 25, 25, 25, None])
+    assert predict(tmp_path, apart)["mean"][[3, 7]].tolist() == pytest.approx([85, 25], abs=6)
+
+
+def test_the_acuity_preset_finds_what_its_simulated_table_plants(tmp_path):
+    # With most predictors in every model, the search has 64 subsets rather than half a million.
+    searched = ["va_baseline", "irf", "weeks", "sex", "smoking", "pack_years"]
+    always = [name for name in load_config("acuity-predictors").predictors if name not in searched]
+    found = study(
+        {"preset": "acuity-predictors", "always": always, "imputations": 2, "folds": 2}, out=tmp_path, workers=1
+    )
+    importance = found.importance.set_index("predictor")["importance"]
+    assert len(importance) == 19 and importance[searched[:3]].min() > 0.7 > importance[searched[3:]].max()
+    assert "right and left eyes are in one model" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_identical_copies_stack_to_the_single_fit():

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from oct_pipeline.studies.data.dataset import Dataset
     from oct_pipeline.studies.findings import Findings, Scorecard
     from oct_pipeline.studies.saved import SavedStudy
-    from oct_pipeline.studies.work import Work
+    from oct_pipeline.studies.task_runner import TaskRunner
 
 
 class StudyKind(Protocol):
@@ -26,7 +26,7 @@ class StudyKind(Protocol):
     def dataset(self, table: ClinicTable, config: Any) -> Dataset:
         """The usable rows and their outcome. Raises `InputError` if the study cannot be done on them."""
 
-    def analyse(self, data: Dataset, config: Any, work: Work) -> Findings:
+    def analyse(self, data: Dataset, config: Any, runner: TaskRunner) -> Findings:
         """Cross-validate the models, fit them on all training rows, and describe the result."""
 
     def prepare(self, table: ClinicTable, saved: SavedStudy) -> ClinicTable:

@@ -1,5 +1,6 @@
 """The parts of the report that every kind of study has: the cohort and the methods."""
 
+import dataclasses
 from importlib.metadata import version
 
 import numpy as np
@@ -10,7 +11,7 @@ from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Section, Table
 from oct_pipeline.studies.characteristics import characteristics, characteristics_table
 from oct_pipeline.studies.data.dataset import Dataset
-from oct_pipeline.studies.data.encoding import by_predictor
+from oct_pipeline.studies.data.encoding import Predictor, by_predictor
 from oct_pipeline.studies.findings import Findings
 
 _MOST_MAPPED = 30
@@ -22,7 +23,18 @@ _COHORT_CAPTIONS = {
 
 def cohort_tables(data: Dataset) -> dict[str, pd.DataFrame]:
     """By file name: Table 1 and, if any eye was left out whole, the kept eyes against the dropped ones."""
-    return {"characteristics.csv": characteristics(data, np.zeros(len(data.y), int), ["all patients"])}
+    described = data
+    if data.y.dtype.kind == "f":
+        predictors = [Predictor(data.config.target), *data.predictors]
+        described = dataclasses.replace(data, x=np.column_stack([data.y, data.x]), predictors=predictors)
+    tables = {"characteristics.csv": characteristics(described, np.zeros(len(data.y), int), ["all patients"])}
+    if dropped := data.dropped:
+        both = dataclasses.replace(
+            data, x=np.vstack([data.x, dropped.x]), patients=np.r_[data.patients, dropped.patients]
+        )
+        sides = np.repeat([0, 1], [len(data.x), len(dropped.x)])
+        tables["characteristics_kept_and_dropped.csv"] = characteristics(both, sides, ["kept", "dropped"])
+    return tables
 
 
 def cohort(data: Dataset, tables: dict[str, pd.DataFrame]) -> Section:

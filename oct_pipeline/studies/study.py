@@ -32,7 +32,7 @@ from oct_pipeline.studies.kinds import study_kind
 from oct_pipeline.studies.new_rows import labelled_rows
 from oct_pipeline.studies.report_folder import Report
 from oct_pipeline.studies.saved import MODEL_FILE, SavedStudy, saved_bytes
-from oct_pipeline.studies.work import Work
+from oct_pipeline.studies.task_runner import TaskRunner
 from oct_pipeline.workers import check_workers
 
 INDEX_FILE, SIMULATED_FILE = "study.json", "simulated_table.csv"
@@ -121,8 +121,8 @@ def study(
     claim_output_folder(out, "study", inputs=inputs)
     with _locked(out):
         tasks = out / "progress" / "tasks"
-        with contextlib.closing(Work(tasks, workers=workers, scheduler=scheduler, progress=progress)) as work:
-            findings = study_kind(settings.kind).analyse(data, settings, work)
+        with contextlib.closing(TaskRunner(tasks, workers=workers, scheduler=scheduler, progress=progress)) as runner:
+            findings = study_kind(settings.kind).analyse(data, settings, runner)
         report = _write(out, findings, read, method, test)
         shutil.rmtree(tasks, ignore_errors=True)
     return StudyResult(report.tables_by_name, report.summary, read.notes, out, list(report.warnings))

@@ -23,8 +23,8 @@ from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import Split, patient_folds, patient_split
 from oct_pipeline.studies.findings import BASELINE, SELECTED, Findings
+from oct_pipeline.studies.task_runner import Arrays, TaskRunner
 from oct_pipeline.studies.verdict import too_few_to_train
-from oct_pipeline.studies.work import Arrays, Work
 
 # Rows times predictors that are explained, over all splits together.
 _EXPLAINED_CELLS, _MOST_EXPLAINED = 25_000, 800
@@ -40,24 +40,24 @@ def dataset(table: ClinicTable, config: ClassifyConfig) -> Dataset:
     return data
 
 
-def analyse(data: Dataset, config: ClassifyConfig, work: Work) -> Findings:
-    findings = _study(data, config, work)
+def analyse(data: Dataset, config: ClassifyConfig, runner: TaskRunner) -> Findings:
+    findings = _study(data, config, runner)
     if not config.other_cuts:
         return findings
     changes = {"cuts": config.other_cuts, "human": config.other_human, "other_cuts": (), "other_human": ()}
-    other = _study(data, config.model_copy(update=changes), work)
+    other = _study(data, config.model_copy(update=changes), runner)
     name = f"{len(config.other_cuts) + 1}-classes"
     remark = Section("Other classes", [f"{name}/report.html has the same study with other cuts. {other.summary}"])
     return dataclasses.replace(findings, sections=[*findings.sections, remark], companions={name: other})
 
 
-def _study(data: Dataset, config: ClassifyConfig, work: Work) -> Findings:
+def _study(data: Dataset, config: ClassifyConfig, runner: TaskRunner) -> Findings:
     classes = targets.classes_of(data, config, config.cuts)
     y, groups = classes.codes, data.groups
     problem = Problem(data.x, y, groups, data.owner, data.y if config.cuts else None)
     splits = [patient_split(groups, config.test_share, seed=config.seed + k, classes=y) for k in range(config.repeats)]
     train, test = splits[0]
-    folds, repeats = _run_splits(problem, splits, config, work)
+    folds, repeats = _run_splits(problem, splits, config, runner)
     final = repeats[0]
 
     models = saved.unpacked(final["models"])
@@ -120,7 +120,7 @@ def _study(data: Dataset, config: ClassifyConfig, work: Work) -> Findings:
 
 
 def _run_splits(
-    problem: Problem, splits: list[Split], config: ClassifyConfig, work: Work
+    problem: Problem, splits: list[Split], config: ClassifyConfig, runner: TaskRunner
 ) -> tuple[list[Arrays], list[Arrays]]:
     """The results of the folds within the first split's training rows, and of the splits. The first has the models."""
     train = splits[0][0]
@@ -138,12 +138,12 @@ def _run_splits(
         in_split, in_fold = 0, max(explained // len(folds), 10)
     tasks = [partial(on_split, problem, splits[0], config, explained=in_split, keep=True)]
     tasks += [partial(on_split, problem, fold, config, explained=in_fold) for fold in folds]
-    final, *fold_results = work.run("Folds", tasks)
+    final, *fold_results = runner.run("Folds", tasks)
     if len(splits) == 1:
         return fold_results, [final]
     winner = str(final["winner"])
     alone = config.model_copy(update={"models": (winner,)}) if winner in LEARNERS else config
-    repeats = work.run(
+    repeats = runner.run(
         "Repeats", [partial(on_split, problem, split, alone, explained=in_split) for split in splits[1:]]
     )
     return fold_results, [final, *repeats]

@@ -67,11 +67,6 @@ class Classifier:
 
     def shap_values(self, x: np.ndarray) -> np.ndarray:
         """Each predictor's share in the log odds of each class, (row, predictor, class)."""
-        preparation = self.preparation
-        return shapley_values(
-            lambda z: log_odds(self.proba_of_scaled(z)),
-            preparation.transform(x),
-            preparation.background,
-            preparation.owner,
-            self.columns,
-        )
+        z = self.preparation.transform(x)
+        background, owner = self.preparation.background, self.preparation.owner
+        return shapley_values(lambda mixed: log_odds(self.proba_of_scaled(mixed)), z, background, owner, self.columns)

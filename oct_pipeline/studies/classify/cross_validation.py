@@ -16,7 +16,7 @@ from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import Split
 from oct_pipeline.studies.findings import BASELINE, SELECTED
-from oct_pipeline.studies.work import Arrays
+from oct_pipeline.studies.task_runner import Arrays
 
 
 @dataclass(frozen=True, eq=False)

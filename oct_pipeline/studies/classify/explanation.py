@@ -14,7 +14,7 @@ from oct_pipeline.studies.classify.targets import Classes
 from oct_pipeline.studies.classify.turning_points import Dependence, partial_dependence
 from oct_pipeline.studies.config import ClassifyConfig
 from oct_pipeline.studies.data.dataset import Dataset
-from oct_pipeline.studies.work import Arrays
+from oct_pipeline.studies.task_runner import Arrays
 
 _MOST_CURVES, _LEAST_VALUES, _MOST_PAIRED = 6, 8, 10
 

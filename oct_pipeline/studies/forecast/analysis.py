@@ -15,8 +15,8 @@ from oct_pipeline.studies.data.encoding import by_predictor
 from oct_pipeline.studies.findings import BASELINE, SELECTED, Findings
 from oct_pipeline.studies.forecast import cross_validation, report, scoring
 from oct_pipeline.studies.forecast.forecasters import Forecaster, ForestForecaster, check_counts
+from oct_pipeline.studies.task_runner import Arrays, TaskRunner
 from oct_pipeline.studies.verdict import too_few_to_train
-from oct_pipeline.studies.work import Arrays, Work
 
 MOST_LEFT_OUT_IN_TURN = 500
 # A forest's deep trees take longer to explain.
@@ -36,13 +36,13 @@ def dataset(table: ClinicTable, config: ForecastConfig) -> Dataset:
     return data
 
 
-def analyse(data: Dataset, config: ForecastConfig, work: Work) -> Findings:
+def analyse(data: Dataset, config: ForecastConfig, runner: TaskRunner) -> Findings:
     tasks = cross_validation.fold_tasks(data, config)
     finals = [
         partial(_fitted, cross_validation.forecaster(name, config, seed=config.seed), data.x, data.y, data.groups)
         for name in config.models
     ]
-    results = work.run("Fitting", [*finals, *tasks.values()])
+    results = runner.run("Fitting", [*finals, *tasks.values()])
     models: dict[str, Forecaster] = {
         name: saved.unpacked(found["model"]) for name, found in zip(config.models, results, strict=False)
     }

@@ -14,7 +14,7 @@ from oct_pipeline.studies.findings import BASELINE, SELECTED
 from oct_pipeline.studies.forecast.forecasters import Forecaster, ForestForecaster, LassoForecaster, PCRForecaster
 from oct_pipeline.studies.forecast.ngboost_forecaster import NGBoostForecaster
 from oct_pipeline.studies.forecast.scoring import baseline_of, prediction_rows
-from oct_pipeline.studies.work import Arrays, Task
+from oct_pipeline.studies.task_runner import Arrays, Task
 
 FoldKey = tuple[str, int, int]
 """A model's name, the repeat and the fold, both from 1."""

@@ -54,6 +54,7 @@ class Forecaster(RegressorMixin, TunedByPatient):
         y = y.astype(float)
         check_counts(np.floor(y))
         self._fitted_to_counts = bool((y % 1 == 0).all())
+        y = self._training_target(y)
         groups = patients_of_rows(groups, y)
         trials = []
         for train, test in patient_folds(groups, self.inner_folds, seed=self.seed):
@@ -90,6 +91,9 @@ class Forecaster(RegressorMixin, TunedByPatient):
     def _scaled(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.scaler_.transform(validate_data(self, x, dtype=float, ensure_all_finite="allow-nan", reset=False))
+
+    def _training_target(self, y: np.ndarray) -> np.ndarray:
+        return y
 
     def _distribution(self, x: np.ndarray) -> np.ndarray:
         return self.family_.around(self._mean(x).clip(0), self.narrowing_)

@@ -21,8 +21,6 @@ def boost(
     family: NegativeBinomial | Tilted, x: np.ndarray, y: np.ndarray, *, depth: int, rounds: int, seed: int
 ) -> list[trees.Trees]:
     """For each of the two parameters, trees whose sum is its distance from `family.start`."""
-    # Rounding at random leaves counts as they are, and keeps the mean of any other target.
-    y = np.floor(y + np.random.default_rng(seed).uniform(0, 1 - 1e-9, len(y)))
     model = _Booster(_distribution(family), x, depth, rounds, seed)
     # The base learner holds the ranked columns, so the library need only hand it row numbers.
     model.fit(np.arange(len(y))[:, None], y, train_loss_monitor=lambda *_: 0.0)

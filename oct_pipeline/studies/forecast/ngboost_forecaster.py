@@ -54,6 +54,10 @@ class NGBoostForecaster(Forecaster):
                 slopes[parameter] += weight * rise / 2e-5
         return (slopes[..., None] * shares).sum(axis=0)
 
+    def _training_target(self, y: np.ndarray) -> np.ndarray:
+        # Rounding at random leaves counts as they are, and keeps the mean of any other target.
+        return np.floor(y + np.random.default_rng(self.seed).uniform(0, 1 - 1e-9, len(y)))
+
     def _shapes(self) -> list[tuple[str, int]]:
         return list(itertools.product(_FAMILIES if self.distribution == "auto" else [self.distribution], DEPTHS))
 

@@ -14,6 +14,7 @@ from oct_pipeline.studies.data.derived import read_numbers, with_derived
 from oct_pipeline.studies.data.visits import with_baselines, with_time
 from oct_pipeline.studies.estimators.standardizer import Standardizer
 from oct_pipeline.studies.findings import Findings
+from oct_pipeline.studies.task_runner import TaskRunner
 from oct_pipeline.studies.trajectory import cross_validation, report, scoring, subsets
 from oct_pipeline.studies.trajectory.imputation import Imputer
 from oct_pipeline.studies.trajectory.mixed_model import Sums, check_design
@@ -21,7 +22,6 @@ from oct_pipeline.studies.trajectory.prediction import bounds_of, sides
 from oct_pipeline.studies.trajectory.predictor_ranking import rank
 from oct_pipeline.studies.trajectory.visit_data import VisitData
 from oct_pipeline.studies.verdict import too_few_to_train
-from oct_pipeline.studies.work import Work
 
 MAX_COLUMNS = 200
 _MOST_TIMED = 30
@@ -45,7 +45,7 @@ def dataset(table: ClinicTable, config: TrajectoryConfig) -> Dataset:
     return data
 
 
-def analyse(data: Dataset, config: TrajectoryConfig, work: Work) -> Findings:
+def analyse(data: Dataset, config: TrajectoryConfig, runner: TaskRunner) -> Findings:
     side = sides(data.table, config)
     parts = {eye: data.subset(side == eye, eye) if eye else data for eye in sorted(set(side))}
     visit_sets = {eye: _visit_data(part, config) for eye, part in parts.items()}
@@ -56,7 +56,7 @@ def analyse(data: Dataset, config: TrajectoryConfig, work: Work) -> Findings:
             )
         check_design(Standardizer().fit_transform(visits.x), visits.y, visits.time, visits.groups, visits.eyes)
     bounds = bounds_of(config)
-    rankings = {eye: rank(parts[eye], visits, config, bounds, work) for eye, visits in visit_sets.items()}
+    rankings = {eye: rank(parts[eye], visits, config, bounds, runner) for eye, visits in visit_sets.items()}
 
     tables = next(iter(rankings.values())).tables
     if config.by_eye:

@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.stats import norm
 
 from oct_pipeline.studies.data.folds import Split
+from oct_pipeline.studies.task_runner import Arrays
 from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
 from oct_pipeline.studies.trajectory.subsets import SubsetFits, by_rule
 from oct_pipeline.studies.trajectory.visit_data import VisitData
-from oct_pipeline.studies.work import Arrays
 
 MODEL = "mixed"
 Z_80 = norm.ppf(0.9)

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.studies.task_runner import Arrays, Task
 from oct_pipeline.studies.trajectory.mixed_model import Fit, fit
 from oct_pipeline.studies.trajectory.pooling import pooled, pooled_fits, total_covariance
 from oct_pipeline.studies.trajectory.visit_data import VisitData
-from oct_pipeline.studies.work import Arrays, Task
 
 ALPHA = 0.05
 _PATIENTS_PER_TASK = 250

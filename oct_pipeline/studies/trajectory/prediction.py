@@ -45,6 +45,11 @@ def predict(
     assert isinstance(config, TrajectoryConfig)
     time, side = table.numbers(table.require(config.time)), sides(table, config)
     groups, eyes, y = _history(table, config)
+    if "" in model and not model[""].line_for_each_eye and len(set(eyes)) > len(set(groups)) and np.isfinite(y).any():
+        table.notes.append(
+            "This study was saved by release 0.3.0 or earlier, which gives a patient's two eyes one line, so each eye's"
+            " prediction is drawn towards its fellow's. Run the study again to give each eye its own."
+        )
     parts = []
     for eye, trajectory in model.items():
         rows = np.flatnonzero((side == eye) & np.isfinite(time))

@@ -11,12 +11,12 @@ import pyarrow as pa
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.folds import patient_folds
+from oct_pipeline.studies.task_runner import Arrays, TaskRunner
 from oct_pipeline.studies.trajectory import cross_validation, influence, optimiser, subsets
 from oct_pipeline.studies.trajectory.fitted_trajectory import FittedTrajectory
 from oct_pipeline.studies.trajectory.mixed_model import Fit, fit
 from oct_pipeline.studies.trajectory.pooling import patients_df, pooled, pooled_fits
 from oct_pipeline.studies.trajectory.visit_data import VisitData
-from oct_pipeline.studies.work import Arrays, Work
 
 INTERCEPT = "(Intercept)"
 _FLAGS = {"singular": optimiser.SINGULAR, "collinear": optimiser.COLLINEAR, "unconverged": optimiser.UNCONVERGED}
@@ -31,16 +31,16 @@ class Ranking:
 
 
 def rank(
-    data: Dataset, visits: VisitData, config: TrajectoryConfig, bounds: tuple[float, float], work: Work
+    data: Dataset, visits: VisitData, config: TrajectoryConfig, bounds: tuple[float, float], runner: TaskRunner
 ) -> Ranking:
     splits = patient_folds(visits.groups, config.folds, seed=config.seed)
     tasks = [partial(cross_validation.held_out, visits, split, config.rule) for split in splits]
-    found = work.run("Folds", tasks + [partial(_completed, visits, number) for number in range(visits.copies)])
+    found = runner.run("Folds", tasks + [partial(_completed, visits, number) for number in range(visits.copies)])
     folds, copies = found[: len(splits)], [each["x"] for each in found[len(splits) :]]
 
     searches = [visits.search([x]) for x in copies] + [visits.search(copies)] * (len(copies) > 1)
     plans = [search.tasks() for search in searches]
-    parts = iter(work.run("Subsets", [task for plan in plans for task in plan]))
+    parts = iter(runner.run("Subsets", [task for plan in plans for task in plan]))
     searched = [
         subsets.SubsetFits(search, [next(parts) for _ in plan]) for search, plan in zip(searches, plans, strict=True)
     ]
@@ -49,7 +49,7 @@ def rank(
 
     columns, fits = visits.columns(mask), visits.fits(copies, mask, reml=True)
     own = [x[:, columns] for x in copies]
-    refits = work.run("Influence", influence.influence_tasks(own, visits, reml=True))
+    refits = runner.run("Influence", influence.influence_tasks(own, visits, reml=True))
     terms = [INTERCEPT, *np.array(data.column_names)[columns]]
     influences = influence.influence_table(refits, fits, terms, df=patients_df(own[0], visits.groups))
     influences.insert(0, "patient", data.patients[np.unique(visits.groups, return_index=True)[1]])

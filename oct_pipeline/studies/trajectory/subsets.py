@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import softmax
 
+from oct_pipeline.studies.task_runner import Arrays, Task
 from oct_pipeline.studies.trajectory.mixed_model import Sums
 from oct_pipeline.studies.trajectory.optimiser import fit_subsets
-from oct_pipeline.studies.work import Arrays, Task
 
 MAX_PREDICTORS = 22
 BANDS = {0.9: "highly important", 0.7: "important", 0.5: "moderate", 0.4: "low to moderate", 0.0: "low"}

@@ -24,13 +24,15 @@ Task = partial[Arrays]
 
 @cache
 def code_sha256() -> str:
-    """Stands for the method: tasks done by other code are not taken as done."""
+    """A hash of the studies' code. A task's stored result from other code is computed again."""
     texts = (path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix))
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
-class Work:
-    """A task is a function of its arguments alone and runs on one thread, so where it runs changes nothing.
+class TaskRunner:
+    """Runs a study's tasks on the pool of workers.
+
+    A task is a function of its arguments alone and runs on one thread, so where it runs changes nothing.
 
     With a `folder`, each result is kept there under the hash of its task, and a repeated study finds it.
     """
@@ -43,7 +45,8 @@ class Work:
         scheduler: str | None = None,
         progress: bool = False,
     ) -> None:
-        self._folder, self._progress = folder, progress
+        self._folder = folder
+        self._progress = progress
         # This process is one of the workers.
         processes = (workers or loky.cpu_count()) - 1
         self._pool: Pool = ClusterPool(scheduler) if scheduler else LocalPool([""] * processes)
@@ -54,7 +57,7 @@ class Work:
     def run(self, title: str, tasks: Sequence[Task]) -> list[Arrays]:
         """The tasks' results, in their order."""
         paths = [self._folder / f"{joblib.hash((code_sha256(), task))}.npz" if self._folder else None for task in tasks]
-        results = {place: kept for place, path in enumerate(paths) if path and (kept := _kept(path))}
+        results = {place: stored for place, path in enumerate(paths) if path and (stored := _stored_result(path))}
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), disable=not self._progress) as bar:
             line = bar.add_task(title, total=len(tasks), completed=len(results))
@@ -76,7 +79,7 @@ def _perform(task: Task, code: str) -> Arrays:
         return task()
 
 
-def _kept(path: Path) -> Arrays | None:
+def _stored_result(path: Path) -> Arrays | None:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)
