@@ -284,7 +284,9 @@ def test_the_cataract_preset_runs_and_its_saved_forests_fill_a_gap(tmp_path):
 
 
 def test_people_are_compared_on_f1_and_auc_in_both_sets_of_classes(tmp_path):
-    table = people().assign(y=lambda t: t["x0"] + t["x1"], two=lambda t: t.index % 2, three=lambda t: t.index % 3)
+    table = people().assign(
+        y=lambda t: t["x0"] + np.sin(t.index) / 2, two=lambda t: t.index % 2, three=lambda t: t.index % 3
+    )
     config = CONFIG | {"cuts": [0], "other_cuts": [-0.5, 0.5], "human": ["two"], "other_human": ["three"]}
     study(config, table=table, out=tmp_path, workers=1)
     for folder in (tmp_path, tmp_path / "3-classes"):

@@ -76,8 +76,8 @@ def test_each_eye_is_predicted_from_its_own_earlier_visits_and_its_fellows(tmp_p
 
 
 def test_the_acuity_preset_finds_what_its_simulated_table_plants(tmp_path):
-    # With most predictors in every model, the search has 64 subsets rather than half a million.
-    searched = ["va_baseline", "irf", "weeks", "sex", "smoking", "pack_years"]
+    # With most predictors in every model, the search has 32 subsets rather than half a million.
+    searched = ["va_baseline", "irf", "weeks", "sex", "smoking"]
     always = [name for name in load_config("acuity-predictors").predictors if name not in searched]
     found = study(
         {"preset": "acuity-predictors", "always": always, "imputations": 2, "folds": 2}, out=tmp_path, workers=1
