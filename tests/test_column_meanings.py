@@ -108,6 +108,7 @@ def test_a_new_table_in_other_units_is_converted_or_refused(trained):
         (in_mm, {"units": {"cmt": "mm"}}),
         (in_mm.rename(columns={"cmt": "CMT [mm]"}), {}),
         (new.assign(cmt=new["cmt"].astype(str) + " µm", sex=new["sex"].map({"f": "Female", "m": "MALE"})), {}),
+        (new.assign(sex=new["sex"].map({"f": 2, "m": 1})), {"recode": {"sex": {"1": "male", "2": "F"}}}),
         (new.rename(columns={"sex": "Gender"}), {"columns": {"sex": "gender"}}),
     ):
         assert predict(trained.out, table, **options)["probability_1"].tolist() == pytest.approx(expected)

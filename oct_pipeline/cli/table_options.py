@@ -1,5 +1,6 @@
 """The options with which `cohort`, `predict` and `validate` are told how to read a table."""
 
+import re
 from typing import Annotated, Literal
 
 from typer import BadParameter, Option
@@ -16,6 +17,9 @@ Columns = Annotated[
 Units = Annotated[
     list[str] | None, Option(metavar="COLUMN=UNIT", help="A unit or acuity scale other than that in training.")
 ]
+Recode = Annotated[
+    list[str] | None, Option(metavar="COLUMN:TEXT=LEVEL", help="What a code of this table was called in training.")
+]
 Model = Annotated[str | None, Option(metavar="NAME", help="Another of the study's models than the chosen.")]
 AllowOtherFeatures = Annotated[
     bool, Option("--allow-other-features", help="Accept features of another segmenter or other settings.")
@@ -30,6 +34,16 @@ def by_column(given: list[str] | None) -> dict[str, str]:
 def headings(given: list[str] | None) -> dict[str, str]:
     """Values such as `eye=Eye (R=1)`."""
     return {name: heading for name, _, heading in (_checked(text).partition("=") for text in given or ())}
+
+
+def recodings(given: list[str] | None) -> dict[str, dict[str, str]]:
+    """Values such as `sex:1=male`."""
+    found: dict[str, dict[str, str]] = {}
+    for text in given or ():
+        if not (parts := re.fullmatch(r"(.+?):(.+)=(.+)", text)):
+            raise BadParameter(f'"{text}" must be written as in sex:1=male')
+        found.setdefault(parts[1], {})[parts[2]] = parts[3]
+    return found
 
 
 def missing_values(given: list[str] | None) -> dict[str, list[str]]:

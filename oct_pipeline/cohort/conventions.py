@@ -11,7 +11,7 @@ MissingValues: TypeAlias = Sequence[str | float] | Mapping[str, Sequence[str | f
 """Further spellings of a missing value: for every column, or for each column by its name."""
 
 _Command = Literal["cohort", "study", "predict"]
-_Setting = Literal["unit", "missing", "not missing", "date order", "right eye", "eye", "no eye", "decimal"]
+_Setting = Literal["unit", "missing", "not missing", "date order", "right eye", "eye", "no eye", "decimal", "recode"]
 _PHRASES: dict[_Setting, dict[_Command, str]] = {
     "unit": {
         "cohort": '--acuity "{column}={value}"',
@@ -26,6 +26,7 @@ _PHRASES: dict[_Setting, dict[_Command, str]] = {
     "date order": {"cohort": "--date-order {value}", "study": 'date_order = "{value}"'},
     "right eye": {"cohort": "--right-eye {value}", "study": 'right_eye = "{value}"'},
     "decimal": {"cohort": '--decimal "{value}"', "study": 'decimal = "{value}"'},
+    "recode": {"cohort": "one spelling", "predict": '--recode "{column}:{value}"'},
     "eye": {"cohort": '--eye "{column}"', "study": 'eye = "{column}"', "predict": '--column "eye={column}"'},
     "no eye": {"cohort": '--not-key "{column}"', "study": 'eye = ""', "predict": '--column "eye="'},
 }

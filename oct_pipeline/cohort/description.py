@@ -44,7 +44,7 @@ class ColumnDescription:
         if written_in != unit:
             parts.append(f"converted from {written_in}")
         if self.low is not None and self.type != "yes/no":
-            parts.append(f"{self.low:.6g} to {self.high:.6g}")
+            parts.append(f"{self.low:.6g}" if self.low == self.high else f"{self.low:.6g} to {self.high:.6g}")
         if self.levels:
             parts.append(listed(self.levels, _MOST_LEVELS, separator=" | "))
         parts += [f"{code} is {meaning}" for code, meaning in self.codes.items()]
@@ -56,7 +56,7 @@ class ColumnDescription:
 
     @property
     def label(self) -> str:
-        return self.name if self.heading in ("", self.name) else f"{self.name} = {self.heading}"
+        return self.name if self.heading in ("", self.name) else f"{self.name} (from {self.heading})"
 
     @property
     def is_acuity_of_unknown_scale(self) -> bool:

@@ -76,7 +76,7 @@ def read_patients(
         ids = ids.ffill()
     elif not may_be_blank:
         _check_blank_ids(table, column, ids.isna().to_numpy())
-    remark = f"{len(spelt)} patients"
+    remark = f"{len(spelt)} different"
     if respelt := len(table.distinct(column)) - len(spelt):
         remark += f", after joining {respelt} spellings that differ only in case or spaces"
     table.key_descriptions.setdefault(
@@ -127,7 +127,7 @@ def read_eyes(table: ClinicTable, column: str) -> np.ndarray:
         raise InputError(f'"{text}" does not say which eye it is; {mend}')
 
     eyes = table.mapped(column, eye, None)
-    counts = ", ".join(f"{(eyes == side).sum()} {side}" for side in ("OD", "OS", "OU") if side in eyes)
+    counts = ", ".join(f"{side} in {(eyes == side).sum()} rows" for side in ("OD", "OS", "OU") if side in eyes)
     description = ColumnDescription(column, "eye", "eye", table.heading(column), codes=codes, remark=counts)
     table.key_descriptions.setdefault(column, description)
     return eyes

@@ -22,8 +22,7 @@ _OTHER_UNIT_FACTOR = 5
 def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -> ColumnDescription:
     found = dataclasses.replace(trained, name=column, low=None, high=None, remark="")
     if trained.type == "category":
-        _check_levels(table, found)
-        return found
+        return dataclasses.replace(found, remark=_unseen_levels(table, found))
     if trained.type == "acuity":
         return dataclasses.replace(found, written_in=_acuity_scale(table, column, trained))
     if trained.type == "yes/no":
@@ -75,7 +74,8 @@ def _answer_codes(table: ClinicTable, column: str, trained: ColumnDescription) -
     if not trained.codes and 2 in values and 0 not in values and not table.stated_unit(column):
         raise InputError(
             f"{table.name}: {table.heading(column)} was 1 for yes and 0 for no in training, but here it has a 2 and "
-            f"no 0; write yes and no, or, if it is a count, pass {table.conventions.option('unit', column, 'same')}"
+            f"no 0; say what 2 means, as in {table.conventions.option('recode', column, '2=no')}, or, if it is a "
+            f"count, pass {table.conventions.option('unit', column, 'same')}"
         )
     return trained.codes
 
@@ -113,14 +113,17 @@ def _check_magnitude(table: ClinicTable, found: ColumnDescription, trained: Colu
         )
 
 
-def _check_levels(table: ClinicTable, found: ColumnDescription) -> None:
-    """Refuse a column that is coded in another way altogether."""
+def _unseen_levels(table: ClinicTable, found: ColumnDescription) -> str:
+    """A remark on the levels that training lacked. Refuses a column that is coded in another way altogether."""
     labels = [label for label in read_values(table, found) if label is not None]
-    if len(labels) < _LEAST_ROWS or len(set(labels)) < 2 or set(labels) & set(found.levels):
-        return
-    if not table.stated_unit(found.name):
+    unseen = sorted(set(labels) - set(found.levels))
+    if not unseen:
+        return ""
+    recode = table.conventions.option("recode", found.name, f"{unseen[0]}=LEVEL")
+    if len(labels) >= _LEAST_ROWS and len(unseen) == len(set(labels)) > 1 and not table.stated_unit(found.name):
         raise InputError(
-            f"{table.name}: {table.heading(found.name)} has {listed(sorted(set(labels)), 4)}, but had "
-            f"{listed(found.levels, 4)} in training; write it in the same way, or, to have these count as missing, "
-            f"pass {table.conventions.option('unit', found.name, AS_IN_TRAINING)}"
+            f"{table.name}: {table.heading(found.name)} has {listed(unseen, 4)}, but had {listed(found.levels, 4)} in "
+            f"training; say which is which, as in {recode}, or, to have these count as missing, pass "
+            f"{table.conventions.option('unit', found.name, AS_IN_TRAINING)}"
         )
+    return f"but {listed(unseen, 6, separator=' | ')} count as missing unless you pass {recode}"

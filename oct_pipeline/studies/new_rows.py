@@ -26,6 +26,7 @@ class TableOptions:
 
     columns: Mapping[str, str] | None = None
     units: Mapping[str, str] | None = None
+    recode: Mapping[str, Mapping[str, str]] | None = None
     missing_values: MissingValues = ()
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
@@ -46,7 +47,15 @@ def read_for(
     needed = [predictor.name for predictor in saved.predictors]
     if labelled and not getattr(config, "improved", None):
         needed.append(config.target)
-    table = read_new_table(source, config, saved.columns, needed=needed, headings=headings, conventions=conventions)
+    table = read_new_table(
+        source,
+        config,
+        saved.columns,
+        needed=needed,
+        headings=headings,
+        recode=options.recode or {},
+        conventions=conventions,
+    )
     return table, dataclasses.replace(saved, config=config)
 
 

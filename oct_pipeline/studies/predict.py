@@ -39,6 +39,7 @@ def predict(
     allow_other_features: bool = False,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
+    recode: Mapping[str, Mapping[str, str]] | None = None,
     missing_values: MissingValues = (),
     date_order: DateOrder | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -59,6 +60,7 @@ def predict(
         allow_other_features: Accept OCT features that were made with another segmenter or other settings.
         columns: This table's heading for a column of the study, as in `{"va": "Visus"}`.
         units: A unit or acuity scale other than that in training, as in `{"va": "logmar"}`. It is converted.
+        recode: What this table's codes were called in training, as in `{"sex": {"1": "male", "2": "female"}}`.
         missing_values, date_order, decimal, right_eye: As for `cohort`.
         show: Is given the account of how the table was read; `print` will do.
 
@@ -76,7 +78,7 @@ def predict(
         check_output_file(report, "predict", is_own=_is_page_of_predictions, inputs=[table], suffixes=(".html",))
     saved = load_study(study)
     check_model_name(saved, model)
-    options = TableOptions(columns, units, missing_values, date_order, decimal, right_eye)
+    options = TableOptions(columns, units, recode, missing_values, date_order, decimal, right_eye)
     read, saved = read_for(saved, table, options, labelled=False)
     config, kind = saved.config, study_kind(saved.config.kind)
     names = [predictor.name for predictor in saved.predictors]

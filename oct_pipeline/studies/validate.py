@@ -78,6 +78,7 @@ def validate(
     allow_other_features: bool = False,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
+    recode: Mapping[str, Mapping[str, str]] | None = None,
     missing_values: MissingValues = (),
     date_order: DateOrder | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -94,7 +95,7 @@ def validate(
         by: The columns to make subgroups of. A number is cut into thirds.
         different_patients: Ids that were in training belong to other people here, as when two sites both count from 1.
         allow_other_features: Accept OCT features that were made with another segmenter or other settings.
-        columns, units, missing_values, date_order, decimal, right_eye, show: As for `predict`.
+        columns, units, recode, missing_values, date_order, decimal, right_eye, show: As for `predict`.
 
     Example:
         >>> from oct_pipeline import simulated_table, study
@@ -107,7 +108,7 @@ def validate(
     out, saved = Path(out), load_study(study)
     check_model_name(saved, model)
     check_output_folder(out, "validate", inputs=[study, table])
-    options = TableOptions(columns, units, missing_values, date_order, decimal, right_eye)
+    options = TableOptions(columns, units, recode, missing_values, date_order, decimal, right_eye)
     read, saved = read_for(saved, table, options, labelled=True)
     config, kind = saved.config, study_kind(saved.config.kind)
     data = labelled_rows(read, config, [predictor.name for predictor in saved.predictors])

@@ -98,8 +98,8 @@ def _labels_like(table: ClinicTable, column: str, trained: ColumnDescription) ->
         if (level := by_meaning.get(spelt[meanings[text]])) or text.lower() in MISSING_NUMBERS:
             return level
         raise InputError(
-            f'"{text}" is none of the classes {", ".join(trained.levels)}; write it as in training, or declare it '
-            f"missing with {table.conventions.option('missing', column, text)}"
+            f'"{text}" is none of the classes {", ".join(trained.levels)}; say which it is, as in '
+            f"{table.conventions.option('recode', column, f'{text}=CLASS')}, or declare it missing with {table.conventions.option('missing', column, text)}"
         )
 
     record(table, dataclasses.replace(trained, heading=table.heading(column), codes=own_codes, remark=""))

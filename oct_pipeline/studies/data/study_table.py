@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from oct_pipeline.cohort import wide_tables
 from oct_pipeline.cohort.clinic_table import ClinicTable
@@ -35,12 +36,13 @@ def read_new_table(
     *,
     needed: Sequence[str],
     headings: Mapping[str, str],
+    recode: Mapping[str, Mapping[str, str]],
     conventions: Conventions,
 ) -> ClinicTable:
     """A table for a saved study, whose columns will be read by the descriptions `trained` and bear their names.
 
     It must have the `needed` columns, in a long or a wide layout.
-    `headings` and `conventions` are what the user says about this table.
+    `headings`, `recode` and `conventions` are what the user says about this table.
     """
     names = [name for wanted in (*needed, config.patient) for name in sorted(sources(config, wanted))]
     keys = [*names, *config.columns.values(), *filter(None, headings.values())]
@@ -58,7 +60,18 @@ def read_new_table(
     table = _renamed(table, {each.name: column for each in trained if (column := table.find(each.name))})
     for name in {*conventions.units, *conventions.missing_values} - {EVERY_COLUMN, *table.headings.values()}:
         table.require(name)
+    for name, words in recode.items():
+        table = _recoded(table, table.require(name), words)
     return dataclasses.replace(table, trained=trained)
+
+
+def _recoded(table: ClinicTable, column: str, words: Mapping[str, str]) -> ClinicTable:
+    new = {str(text).casefold(): str(meaning) for text, meaning in words.items()}
+    texts = table.mapped(column, lambda text: new.get(text.casefold().removesuffix(".0"), text), None)
+    table.notes.append(
+        f"In {column}, " + ", ".join(f'"{old}" was read as "{word}"' for old, word in words.items()) + "."
+    )
+    return table.with_cells(table.cells.assign(**{column: pd.array(texts, "string")}))
 
 
 def _is_wide(table: ClinicTable, config: StudyConfig, needed: Sequence[str]) -> bool:
