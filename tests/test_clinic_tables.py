@@ -37,6 +37,7 @@ def assert_clean(table):
         "\ufeffClinic, spring\r\nPatient: all\r\n\r\nPatient ID;Side;Visit date;IOP\r\n007;R;25.03.2024;14,5\r\n;;;\r\n"
         "7;l;2.1.2024;n/a\r\nA-1;RIGHT;31.12.2023;1.200,25\r\nMean;;;607,4\r\nExported on: Monday\r\n",
         'pid\tlaterality\tdate\tiop\n 007 \tright\t3/25/24\t14.5\n7\tleft\t1/2/24\tNULL\nA-1\tRE\t12/31/23\t"1,200.25"',
+        "id,eye,date,iop\n007,ＯＤ,2024-03-25,１４.５\n7,OS.,2024-01-02,\nA-1,Rt,2023-12-31,1200.25\nRt = right\n",
         "ID|Eye|Date|IOP\n007|od|25 Mar 2024|+14.5\nID|Eye|Date|IOP\n7|os|Jan 2, 2024|unknown\nA-1|od|45291|1.20025e3",
     ],
 )
@@ -85,6 +86,11 @@ def test_what_is_ambiguous_is_refused_until_the_user_says(tmp_path, text, cause,
         ("id,va\na,70\nb,0.3", "mix scales"),
         ("id,Eye 1 (left=1 right=2),eye\na,1,2", "which code is the right eye"),
         ("id,va\na,6/6\nb,6/9\nc,2024-12-06", "made a date of a fraction"),
+        ("id,va\na,06-Jun\nb,Jun-60\nc,06-Sep", "made a date of a fraction"),
+        ("id,va\na,45449\nb,22068\nc,45541", "made a date of a fraction"),
+        ("id,logmar\na,0.1\nb,about 0.3\nc,0.2", "not an acuity"),
+        ("id,date\na,2024-01-05\nb,1900-01-01", "cannot be a visit"),
+        ("id,x\na,1\n〃,2", "fill-down"),
         ("id,x,X\na,1,2", "more than one column"),
         ("id,x\n", "no rows"),
         ('id,note\na,ok\nb,"5 letters\nc,ok\n', "never closed, after line 2"),
@@ -219,3 +225,9 @@ def test_snellen_denominators_are_no_letters(tmp_path):
 def test_headings_with_the_visit_first_or_a_unit_become_rows(tmp_path):
     table = read(tmp_path, "id,Baseline CST (µm),Month 3 CST (µm),1 year cst (µm)\na,1,2,3", wide=["visits"])
     assert table[["weeks", "CST (µm)"]].to_numpy().tolist() == [[0, 1], [13.04, 2], [52.18, 3]]
+
+
+def test_a_line_of_units_belongs_to_the_headings(tmp_path):
+    assert read(tmp_path, "id,al,va\n,mm,(logMAR)\na,24.1,0.3").to_dict("records") == [
+        {"patient": "a", "al (mm)": 24.1, "va (logMAR)": 0.3, "va (logMAR)_letters": 70}
+    ]

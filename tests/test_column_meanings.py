@@ -221,6 +221,8 @@ def test_a_missing_code_is_no_measurement():
         dataset(doubtful, settings)
     assert dataset(doubtful, settings | {"missing_values": {"cmt": [999]}}).x[:, 0] == expected
     assert dataset(doubtful, settings | {"missing_values": {"cmt": []}}).x[0, 0] == 999
+    with pytest.raises(InputError, match="0 lies apart"):
+        dataset(with_cell(eyes(), "cmt", "0"), settings)
     with pytest.raises(InputError, match="two units"):
         dataset(with_cell(eyes(), "cmt", "0.25"), settings)
 
@@ -252,3 +254,12 @@ def test_features_that_were_made_differently_do_not_mix(column):
     )
     with pytest.raises(InputError, match=f"mixes features of the {column}"):
         study(CLASSIFY | {"predictors": ["retina_*"]}, table=table, out="unused")
+
+
+def test_another_scale_is_noticed_under_any_heading(tmp_path):
+    table = visits().rename(columns={"weeks": "t"}).assign(sight=lambda t: np.repeat(np.arange(0, 90, 3)[::-1], 4) + 9)
+    table.loc[:3, "sight"] = 0
+    study(TRAJECTORY | {"time": "t", "predictors": ["t", "sight"]}, table=table, out=tmp_path, workers=1)
+    for new in (table.assign(sight=(85 - table["sight"]) / 50), table.assign(t=7 * table["t"])):
+        with pytest.raises(InputError, match="another unit"):
+            predict(tmp_path, new)

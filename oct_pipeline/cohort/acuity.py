@@ -24,8 +24,10 @@ OFF_CHART_LOGMAR = {
 }
 _SNELLEN = re.compile(r"([1-6]|10|20)\s*/\s*(\d+(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?)?")
 _TEST_DISTANCE = re.compile(r"\s*(at|@)?\s*\d+([.,]\d+)?\s*(m|cm|ft|')$", re.IGNORECASE)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-. ]+[A-Za-z]{3}|[A-Za-z]{3}[-. ]+\d+")
-_ACUITY_WORDS = {"va", "bcva", "ucva", "cdva", "udva", "acuity", "visus", "logmar", "snellen", "etdrs", "letters"}
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d.*|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d+|[1-4]\d{{4}}", re.IGNORECASE)
+_ACUITY_WORDS = {"va", "bcva", "ucva", "bscva", "cdva", "udva", "acuity", "vision", "visus"}
+_ACUITY_WORDS |= {"logmar", "snellen", "etdrs", "letters"}
 # With one of these in its heading, a column is about acuity without being one.
 _OTHER_QUANTITIES = {
     "change",
@@ -61,6 +63,8 @@ def has_notation(table: ClinicTable, column: str) -> bool:
     is_named = is_named_as_acuity(column) or is_named_as_acuity(table.heading(column))
     if not is_named and len(texts) > 500:
         return False
+    if is_named and sum(map(_is_converted_fraction, texts)) > len(texts) / 4:
+        return True
     written = [text for text in texts if _written_logmar(text) is not None]
     return bool(written) and (is_named or sum("/" in text for text in written) > len(texts) / 2)
 
@@ -88,7 +92,8 @@ def evident_scale(table: ClinicTable, column: str) -> str | None:
     """The scale of the column's bare numbers, if its heading, its copy in letters or its values leave no doubt."""
     numbers = bare_numbers(table, column)
     numbers = numbers[np.isfinite(numbers)]
-    if not numbers.size:
+    # What is larger than any acuity is refused when it is read.
+    if not (numbers <= _RANGES["20/x"][1]).any():
         return "snellen"
     if scale := named_scale(table.heading(column)) or _scale_of_copy(table, column):
         return scale
@@ -127,7 +132,7 @@ def are_denominators(numbers: np.ndarray) -> bool:
 
 def scale_question(table: ClinicTable, column: str) -> InputError:
     doubt = why_not_letters(table, column) or "may be on any scale"
-    option = table.conventions.option("unit", column, "logmar")
+    option = table.conventions.option("unit", column, "6/x" if "denominators" in doubt else "logmar")
     return InputError(
         f"{table.name}: the values of {table.heading(column)} {doubt}; state its scale, as in {option}. "
         "The scales are letters, logmar, decimal, 6/x and 20/x; write none if it is no acuity"
@@ -141,9 +146,10 @@ def read_acuity(table: ClinicTable, column: str, *, written_in: str, unit: str) 
     def acuity(text: str) -> float:
         if (logmar := _written_logmar(text)) is not None:
             return from_logmar(logmar, unit)
+        if _is_converted_fraction(text):
+            raise InputError(f'"{text}" is not an acuity; a spreadsheet made a date of a fraction')
         if (value := read(text)) is None:
-            cause = "; a spreadsheet made a date of a fraction" if _DATE.fullmatch(text) else _mend(table, column, text)
-            raise InputError(f'"{text}" is not an acuity{cause}')
+            raise InputError(f'"{text}" is not an acuity{_mend(table, column, text)}')
         if np.isnan(value):
             return value
         if written_in == "snellen" or not _RANGES[written_in][0] <= value <= _RANGES[written_in][1]:
@@ -171,6 +177,11 @@ def from_logmar(logmar: np.ndarray | float, unit: str) -> float:
     if unit == "letters":
         return round(max(85 - 50 * float(logmar), 0.0), 6)
     return 10 ** -float(logmar) if unit == "decimal" else float(logmar)
+
+
+def _is_converted_fraction(text: str) -> bool:
+    """Whether `text` is what a spreadsheet makes of 6/9 or 6/60: a date, or its count of days."""
+    return bool(_DATE.fullmatch(text))
 
 
 def _mend(table: ClinicTable, column: str, text: str) -> str:

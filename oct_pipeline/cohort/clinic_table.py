@@ -27,6 +27,8 @@ from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS
 Value = TypeVar("Value")
 # With more different numbers than this, a word among them is a slip rather than one more category.
 _MOST_NUMBERED_CATEGORIES = 5
+# East Asian keyboards type digits and Latin letters in a wide form.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _FORMULA_GUARD = re.compile(f"^'(?={FORMULA_START})")
 
 
@@ -115,7 +117,7 @@ class ClinicTable:
     def texts(self, column: str) -> np.ndarray:
         """The cells as they were typed, and None where they are missing."""
         codes, distinct = pd.factorize(self.cells[column])
-        texts = [_FORMULA_GUARD.sub("", cell_text(value)) for value in distinct.tolist()]
+        texts = [_FORMULA_GUARD.sub("", cell_text(value).translate(_FULL_WIDTH)) for value in distinct.tolist()]
         words, numbers = self._missing(column)
         # In a column of + and -, the dash is an answer.
         words |= MISSING - {"-"} if "+" in texts else MISSING

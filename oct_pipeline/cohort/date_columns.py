@@ -56,6 +56,11 @@ def read_dates(table: ClinicTable, column: str, role: str = "", *, latest: datet
     except DateError as error:
         raise table.error(column, error.text, str(error)) from error
     _check_conversion(table, column, dates)
+    if role and (odd := [text for text, date in dates.items() if not 1950 <= date.year <= latest.year + 30]):
+        option = table.conventions.option("missing", column, odd[0])
+        raise table.error(
+            column, odd[0], f'"{odd[0]}" cannot be a visit; correct it, or declare it missing with {option}'
+        )
     if is_birth:
         dates = _in_the_usual_century(dates)
     span = f"{min(dates.values())} to {max(dates.values())}" if dates else ""

@@ -47,7 +47,8 @@ def describe(table: ClinicTable, column: str, role: str = "", wanted: Wanted = "
 def record(table: ClinicTable, description: ColumnDescription) -> None:
     """Keep the description in the table, with the range of the column's values."""
     if description.type != "category" and not np.isnan(values := read_values(table, description)).all():
-        description = dataclasses.replace(description, low=float(np.nanmin(values)), high=float(np.nanmax(values)))
+        low, usual_low, high = np.quantile(values[~np.isnan(values)], [0, 0.05, 1]).tolist()
+        description = dataclasses.replace(description, low=low, usual_low=usual_low, high=high)
     table.descriptions[description.name] = description
 
 
@@ -91,10 +92,13 @@ def is_acuity(table: ClinicTable, column: str) -> bool:
         return True
     if not any(map(acuity.is_named_as_acuity, (column, table.heading(column)))):
         return False
-    if not table.is_numeric(column) or table.is_answer(column):
-        return False
     numbers = acuity.bare_numbers(table, column)
     numbers = numbers[np.isfinite(numbers)]
+    if table.is_answer(column) or (not table.is_numeric(column) and len(numbers) <= len(table) / 2):
+        return False
+    if ((numbers > 10_000) & (numbers < 50_000)).any():
+        # Fractions that a spreadsheet made dates of.
+        return True
     if acuity.are_denominators(numbers) or acuity.named_scale(table.heading(column)) in ("6/x", "20/x"):
         return True
     # No scale has such values, so the column is a change, a thickness or a time.
@@ -141,6 +145,8 @@ def _missing_codes(
     certain, doubtful = find_missing_codes(acuity.bare_numbers(view, column), known)
     # A screening visit may be on day -1.
     doubtful = [code for code in doubtful if not (is_time and abs(code) < 100)]
+    if acuity.is_named_as_acuity(table.heading(column)):
+        doubtful = [code for code in doubtful if code != 0]
     return codes + [f"{code:g}" for code in certain], [f"{code:g}" for code in doubtful]
 
 

@@ -36,6 +36,8 @@ class ColumnDescription:
     date_order: DateOrder | None = None
     low: float | None = None
     high: float | None = None
+    usual_low: float | None = None
+    """The 5th percentile."""
     remark: str = ""
 
     def __str__(self) -> str:

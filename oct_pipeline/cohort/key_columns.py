@@ -38,6 +38,8 @@ _EYE_WORDS: dict[str, str | None] = {
     **dict.fromkeys(BOTH_EYES, "OU"),
     **dict.fromkeys(MISSING_NUMBERS),
 }
+_DITTO = frozenset({'"', "''", "〃", "”", "″", "^", "ditto", "same", "as above"})
+_NO_ID = frozenset({"unknown", "not available", "none"})
 # A few blank ids are slips; more suggest an id written only on a patient's first row.
 _MOST_BLANK_SHARE = 0.1
 
@@ -71,13 +73,25 @@ def read_patients(
     missing[EVERY_COLUMN] = tuple(code for code in missing.get(EVERY_COLUMN, ()) if not code.isdigit())
     table = dataclasses.replace(table, conventions=dataclasses.replace(table.conventions, missing_values=missing))
     spelt: dict[str, str] = {}
-    ids = pd.Series(table.mapped(column, lambda text: spelt.setdefault(patient_key(check_id(text)), text), None))
+
+    def first_spelling(text: str) -> str | None:
+        if text.lower() in _DITTO and not fill_down:
+            raise InputError(
+                f"{text} is no id; if it means the patient above, pass the table through `cohort --fill-down`"
+            )
+        if text.lower() in _DITTO or text.lower() in _NO_ID:
+            return None
+        return spelt.setdefault(patient_key(check_id(text)), text)
+
+    read = table.mapped(column, first_spelling, None)
+    ids = pd.Series(read, dtype=object)
     if fill_down:
-        ids = ids.ffill()
+        is_unknown = pd.Series(table.texts(column), dtype="string").str.lower().isin(_NO_ID)
+        ids = ids.mask(is_unknown, "").ffill().replace("", None)
     elif not may_be_blank:
         _check_blank_ids(table, column, ids.isna().to_numpy())
     remark = f"{len(spelt)} different"
-    if respelt := len(table.distinct(column)) - len(spelt):
+    if respelt := len(set(table.texts(column)[pd.notna(read)])) - len(spelt):
         remark += f", after joining {respelt} spellings that differ only in case or spaces"
     table.key_descriptions.setdefault(
         column, ColumnDescription(column, "id", "patient", table.heading(column), remark=remark)

@@ -6,7 +6,7 @@ import numpy as np
 
 _NINES = (99, 999, 9999, 99999, 999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
 _OTHER_CODES = (77, 88, 98, 777, 888, 997, 998, 7777, 8888, 9998)
-_CANDIDATES = np.array([-1, -9, 9, *(sign * code for code in (*_NINES, *_OTHER_CODES) for sign in (1, -1))], float)
+_CANDIDATES = np.array([0, -1, -9, 9, *(sign * code for code in (*_NINES, *_OTHER_CODES) for sign in (1, -1))], float)
 
 
 class FoundCodes(NamedTuple):
@@ -53,6 +53,9 @@ def _judge(code: float, count: int, others: np.ndarray, *, rows: int) -> str | N
         is_apart = gap > spread or (count > 1 and gap > 0.1 * spread)
     elif rows < 10:
         is_apart = False
+    elif code == 0:
+        # A thickness or an age of 0. Many zeros, or zeros below a short scale, are real.
+        is_apart = low >= max(5, 0.3 * spread) and count < 0.2 * rows and len(np.unique(others)) >= 10
     elif code < 0:
         # -1 is an ordinary value in a short scale such as -1, 0, 1, and a rare one at the end of a change score.
         is_apart = low >= 0 and (gap > max(0.1 * spread, 2) or (count > 2 and spread >= 20))

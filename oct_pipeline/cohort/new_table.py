@@ -20,7 +20,10 @@ _OTHER_UNIT_FACTOR = 5
 
 
 def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -> ColumnDescription:
-    found = dataclasses.replace(trained, name=column, low=None, high=None, remark="")
+    found = dataclasses.replace(trained, name=column, low=None, high=None, usual_low=None, remark="")
+    if table.conventions.command == "study":
+        # A study's own test rows come from the same table as its training rows.
+        return found
     if trained.type == "category":
         return dataclasses.replace(found, remark=_unseen_levels(table, found))
     if trained.type == "acuity":
@@ -99,11 +102,7 @@ def _check_magnitude(table: ClinicTable, found: ColumnDescription, trained: Colu
     """Refuse a column that lies far from the training range as a whole."""
     values = read_values(table, found)
     values = values[np.isfinite(values)]
-    if len(values) < _LEAST_ROWS or trained.low is None or trained.high is None or trained.role == "time":
-        return
-    is_far_below = trained.low > 0 and 0 < np.median(values) < trained.low / _OTHER_UNIT_FACTOR
-    is_far_above = np.median(values) > _OTHER_UNIT_FACTOR * max(abs(trained.low), abs(trained.high)) > 0
-    if (is_far_below or is_far_above) and ((values < trained.low) | (values > trained.high)).mean() > 0.8:
+    if len(values) >= _LEAST_ROWS and _looks_like_another_unit(values, trained):
         option = table.conventions.option
         mend = f"state its unit with {option('unit', found.name, 'UNIT')}" if trained.unit else "convert the column"
         raise InputError(
@@ -111,6 +110,22 @@ def _check_magnitude(table: ClinicTable, found: ColumnDescription, trained: Colu
             f"{f'{trained.high:.3g} {trained.unit}'.strip()} in training, as if in another unit; {mend}, or, if the "
             f"values are right, pass {option('unit', found.name, AS_IN_TRAINING)}"
         )
+
+
+def _looks_like_another_unit(values: np.ndarray, trained: ColumnDescription) -> bool:
+    if trained.low is None or trained.high is None:
+        return False
+    size = max(abs(trained.low), abs(trained.high))
+    if trained.role == "time":
+        # Days for weeks. A heading that names its unit is believed, since a forecast may well look far ahead.
+        later = values[values > 0]
+        is_unnamed = not heading_unit(trained.heading) and not heading_unit(trained.name)
+        return bool(is_unnamed and later.size and later.max() > 4 * size and np.median(later) > size)
+    middle, usual_low = np.median(values), trained.low if trained.usual_low is None else trained.usual_low
+    is_far_below = values.any() and np.quantile(np.abs(values), 0.8) < usual_low / _OTHER_UNIT_FACTOR
+    is_far_above = middle > _OTHER_UNIT_FACTOR * size > 0
+    is_all_apart = (values.min() > trained.high and middle > 2 * size) or 0 < values.max() < trained.low / 2
+    return bool(is_far_below or is_far_above or (is_all_apart and len(np.unique(values)) >= 10))
 
 
 def _unseen_levels(table: ClinicTable, found: ColumnDescription) -> str:

@@ -100,7 +100,7 @@ def _drop_footer(sheet: Sheet) -> dict[int, str]:
         line, row = next(reversed(sheet.rows.items()))
         filled = [text for text in row if text]
         first = filled[0]
-        is_remark = len(filled) == 1 < len(row) and bool(re.search(r"^[*†]|:|\w\s+\w+\s+\w", first))
+        is_remark = len(filled) == 1 < len(row) and bool(re.search(r"^[*†]|:|\s=\s|\w\s+\w+\s+\w", first))
         # A patient may be called SD, but then the row is likely to be full, or other rows say SD too.
         could_be_patient = len(first) <= 3 and len(filled) == len(row)
         is_summary = _is_summary_label(first) and not could_be_patient and _occurs_once(sheet, row.index(first), first)

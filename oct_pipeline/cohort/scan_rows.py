@@ -26,7 +26,7 @@ def is_bookkeeping(column: str, *, has_scans: bool) -> bool:
     if column in ("settings", "method"):
         return has_scans
     named = column in (*_KEPT, "date", PICTURE_COLUMN, "simulated", "missing_reasons")
-    return named or bool(re.fullmatch(r".*_days_apart|column_\d+", column))
+    return named or bool(re.fullmatch(r".*_days_apart|column_\d+|Unnamed: \d+", column))
 
 
 def with_pictures(rows: pd.DataFrame, folder: Path, *, beside: Path | None) -> pd.DataFrame:

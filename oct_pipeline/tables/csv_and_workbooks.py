@@ -35,11 +35,12 @@ def read_text(path: Path) -> str:
 
     check_size(path)
     try:
-        return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+        text = ftfy.guess_bytes(path.read_bytes())[0]
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is damaged text; save it again as UTF-8 ("CSV UTF-8" in Excel)') from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_grids(path: Path) -> dict[str, Grid]:
@@ -48,7 +49,7 @@ def read_grids(path: Path) -> dict[str, Grid]:
 
 
 def _text_table(path: Path) -> Grid:
-    lines = io.StringIO(read_text(path), newline=None).readlines()
+    lines = io.StringIO(read_text(path)).readlines()
     head = list(itertools.islice(filter(str.strip, lines), 2 * HEAD_ROWS))
 
     def lines_split_alike(mark: str) -> tuple[int, bool]:

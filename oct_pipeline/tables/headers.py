@@ -8,6 +8,7 @@ from pathlib import Path
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.csv_and_workbooks import HEAD_ROWS, Grid, read_grids
+from oct_pipeline.tables.units import unit_named
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,22 @@ def _sheet_under(path: Path, grid: Grid, header_line: int) -> Sheet:
                 )
             rows[line] = row if len(row) == width else (row + [""] * width)[:width]
     names = [" ".join(name.split()) for name in header]
-    if rows and _is_second_header(header, rows[first := next(iter(rows))]):
+    if rows and _is_line_of_units(header, rows[first := next(iter(rows))]):
+        units = [cell.strip("()[]") for cell in rows.pop(first)]
+        names = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=True)]
+    elif rows and _is_second_header(header, rows[first := next(iter(rows))]):
         names = _joined_headings(names, rows.pop(first))
     elif _repeated_name(names) and (above := [row for line, row in grid.items() if line < header_line]):
         names = _joined_headings((above[-1] + [""] * width)[:width], names)
     if repeated := _repeated_name(names):
         raise InputError(f"{path} has more than one column called {repeated}; give each its own name")
     return Sheet(names, rows)
+
+
+def _is_line_of_units(header: list[str], row: list[str]) -> bool:
+    """Whether `row` has nothing but units, each under a heading, and none under the first."""
+    filled = [(name, cell.strip("()[]")) for name, cell in zip(header, row, strict=True) if cell]
+    return not row[0] and all(name and len(cell) > 1 and unit_named(cell) for name, cell in filled)
 
 
 def _is_second_header(header: list[str], row: list[str]) -> bool:

@@ -22,6 +22,7 @@ EYES: dict[str, Literal["OD", "OS", "unknown"]] = {
     **dict.fromkeys(("od", "o.d.", "r", "re", "rt", "right", "right eye", "rechts", "droit", "derecho"), "OD"),
     **dict.fromkeys(("os", "o.s.", "l", "le", "lt", "left", "left eye", "links", "gauche", "izquierdo"), "OS"),
     **dict.fromkeys(("og", "oi", "li"), "OS"),
+    **{"od.": "OD", "os.": "OS", "r.": "OD", "l.": "OS"},
     "unknown": "unknown",
 }
 BOTH_EYES = frozenset({"ou", "o.u.", "both", "both eyes", "be", "bilateral"})

@@ -81,7 +81,7 @@ def _target_labels(table: ClinicTable, column: str, config: ClassifyConfig) -> n
         labels = table.labels(column)
     levels = sorted(set(labels) - {None}, key=str.casefold)
     as_classes = dataclasses.replace(description, type="category", levels=levels, unit="", written_in="")
-    record(table, dataclasses.replace(as_classes, low=None, high=None))
+    record(table, dataclasses.replace(as_classes, low=None, high=None, usual_low=None))
     return labels
 
 
@@ -97,9 +97,10 @@ def _labels_like(table: ClinicTable, column: str, trained: ColumnDescription) ->
     def label(text: str) -> str | None:
         if (level := by_meaning.get(spelt[meanings[text]])) or text.lower() in MISSING_NUMBERS:
             return level
+        option = table.conventions.option
         raise InputError(
             f'"{text}" is none of the classes {", ".join(trained.levels)}; say which it is, as in '
-            f"{table.conventions.option('recode', column, f'{text}=CLASS')}, or declare it missing with {table.conventions.option('missing', column, text)}"
+            f"{option('recode', column, f'{text}=CLASS')}, or declare it missing with {option('missing', column, text)}"
         )
 
     record(table, dataclasses.replace(trained, heading=table.heading(column), codes=own_codes, remark=""))

@@ -55,6 +55,10 @@ def learn_predictor(table: ClinicTable, column: str, config: StudyConfig) -> Pre
     record(table, dataclasses.replace(description, levels=levels))
     if len(levels) > 2 and column not in map(table.find, config.categorical) and holds_dates(table, column):
         raise InputError(f"{table.name}: {column} holds dates; make an age or a number of days of it, or exclude it")
+    read = table.number_reader(column)
+    if column not in map(table.find, config.categorical) and sum(read(level) is not None for level in levels) > 5:
+        text = next(level for level in levels if read(level) is None)
+        raise table.error(column, text, f'"{text}" is not a number; correct it, or list the column under categorical')
     if len(levels) > MAX_CATEGORIES:
         raise InputError(
             f'{table.name}: {column} has {len(levels)} different texts, such as "{levels[0]}", and a category may '
