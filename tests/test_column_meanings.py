@@ -158,6 +158,13 @@ def test_a_near_copy_of_the_outcome_stops_the_study(copy, settings):
     assert "other" in dataset(eyes().assign(other=copy), settings | {"allow_near_copies": ["other"]}).names
 
 
+def test_repeated_rows_of_few_patients_are_no_copy_of_the_outcome():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12, 15))).add_prefix("x").assign(id=range(12), n=rng.poisson(5, 12))
+    settings = {"kind": "forecast", "patient": "id", "target": "n", "predictors": ["x*"]}
+    assert dataset(pd.concat([table] * 5), settings).x.shape == (60, 15)
+
+
 @pytest.mark.parametrize("name", ["va_baseline", "Starting vision"])
 @pytest.mark.parametrize("rescale", [lambda va: va, lambda va: (85 - va) / 50])
 def test_a_supplied_baseline_does_not_predict_its_own_visit(name, rescale):

@@ -78,7 +78,8 @@ class ClinicTable:
             return self
         missing = {**self.conventions.missing_values, column: tuple(codes)}
         table = dataclasses.replace(self, conventions=dataclasses.replace(self.conventions, missing_values=missing))
-        table.__dict__["_marks"] = self._marks
+        # The cells are the same, so what was worked out from them holds.
+        vars(table).update(_marks=self._marks, _converted=self._converted)
         return table
 
     def find(self, name: str) -> str | None:
@@ -233,7 +234,10 @@ class ClinicTable:
             if self._marks == {","}:
                 return None
             try:
-                cells = cells.mask(cells == "").astype("float64[pyarrow]")
+                # Failing on a whole column of text is slow, so the first cells are tried alone.
+                for part in (cells.iloc[:20], cells):
+                    converted = part.mask(part == "").astype("float64[pyarrow]")
+                cells = converted
             except (ValueError, TypeError, NotImplementedError):
                 return None
         values = cells.to_numpy(float, na_value=np.nan)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from oct_pipeline.cohort.acuity import is_named_as_acuity
 from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies import stored_names
@@ -121,12 +122,13 @@ def load_study(folder: str | Path) -> SavedStudy:
         about["simulated"],
         content["models"],
         baseline=about.get("baseline", {}),
-        columns=[ColumnDescription(**each) for each in about.get("columns", ())] or _format_1_columns(about),
+        columns=[ColumnDescription(**each) for each in about.get("columns", ())]
+        or _format_1_columns(about, content["models"]),
         training=TrainingSummary(**about["training"]) if about.get("training") else None,
     )
 
 
-def _format_1_columns(about: dict[str, Any]) -> list[ColumnDescription]:
+def _format_1_columns(about: dict[str, Any], models: dict[str, Any]) -> list[ColumnDescription]:
     """Format 1 knew of each predictor its levels, its range, and any acuity scale that it turned into letters."""
     columns, place = [], 0
     for predictor in about["predictors"]:
@@ -142,4 +144,17 @@ def _format_1_columns(about: dict[str, Any]) -> list[ColumnDescription]:
         columns.append(
             dataclasses.replace(column, role="predictor", heading=about["config"]["columns"].get(name, name))
         )
-    return columns
+    return columns + _format_1_acuity(about["config"], models)
+
+
+def _format_1_acuity(config: dict[str, Any], models: dict[str, Any]) -> list[ColumnDescription]:
+    """A trajectory of an acuity was turned into letters if it had a CF. The size of its predictions shows whether."""
+    target, heading = config["target"], config["columns"].get(config["target"], config["target"])
+    if config["kind"] != "trajectory" or target in config["acuity"] or not is_named_as_acuity(heading):
+        return []
+    fitted = next(iter(next(iter(models.values())).values()))
+    usual_prediction = fitted.beta[0] + fitted.beta[1:] @ fitted.predictors.centre
+    if not 3 < usual_prediction < 110:
+        return []
+    # Under the scale snellen, each new table's own numbers settle their scale.
+    return [ColumnDescription(target, "acuity", "target", heading, unit="letters", written_in="snellen")]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.cohort.acuity import has_notation
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.describe import Wanted, describe, record
@@ -26,11 +27,21 @@ def describe_column(
     table: ClinicTable, column: str, config: StudyConfig, role: str = "", wanted: Wanted = "any"
 ) -> ColumnDescription:
     """The column's description, with what the config says of it."""
-    if column in map(table.find, config.acuity) or table.heading(column) in config.acuity:
+    is_target = column == table.find(config.target)
+    is_stated = column in map(table.find, config.acuity) or table.heading(column) in config.acuity
+    if is_stated or (is_for_format_1(table) and not is_target and has_notation(table, column)):
         wanted = "letters"
     elif wanted == "any" and column in map(table.find, config.categorical):
         wanted = "category"
-    return describe(table, column, "target" if column == table.find(config.target) else role, wanted)
+    return describe(table, column, "target" if is_target else role, wanted)
+
+
+def is_for_format_1(table: ClinicTable) -> bool:
+    """Whether the table is read for a study of format 1, which did not describe its patients' column.
+
+    Such a study turned any column with CF into letters, and counted dates from the patient's first, not the eye's.
+    """
+    return bool(table.trained) and not any(each.role == "patient" for each in table.trained)
 
 
 def read_numbers(table: ClinicTable, column: str, config: StudyConfig) -> np.ndarray:

@@ -87,7 +87,8 @@ def _check_no_exact_sum(data: Dataset, values: pd.DataFrame, y: pd.Series) -> No
     """As when the outcome is `va_before` plus `va_change`."""
     values = values.loc[:, values.notna().mean() > 0.9]
     rows = values.notna().all(axis=1) & y.notna()
-    if values.empty or rows.sum() < 2 * values.shape[1] + _LEAST_ROWS:
+    # With few patients for the columns, any outcome is some sum of them.
+    if values.empty or len(set(data.groups[rows])) < 2 * values.shape[1] + _LEAST_ROWS:
         return
     x, outcome = (part[rows] - part[rows].mean() for part in (values, y))
     weights = np.linalg.lstsq(x.to_numpy(), outcome.to_numpy(), rcond=None)[0]

@@ -13,7 +13,7 @@ from oct_pipeline.cohort.describe import describe, record
 from oct_pipeline.cohort.description import ColumnDescription
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import TrajectoryConfig
-from oct_pipeline.studies.data.derived import describe_column
+from oct_pipeline.studies.data.derived import describe_column, is_for_format_1
 from oct_pipeline.studies.data.patients import eye_column, eye_numbers, patients_of
 from oct_pipeline.tables.units import conversion_factor, heading_unit
 
@@ -89,8 +89,7 @@ def _since_first_date(
     table: ClinicTable, column: str, config: TrajectoryConfig
 ) -> tuple[np.ndarray, ColumnDescription]:
     trained = table.trained_description(column)
-    # A study of format 1 has no description of its time, and counted from the patient's first date.
-    is_format_1 = bool(table.trained) and (not trained or trained.role != "time")
+    is_format_1 = is_for_format_1(table)
     unit = trained.unit if trained and not is_format_1 else "weeks"
     if (factor := conversion_factor("days", unit)) is None:
         raise InputError(f"{table.name}: {column} holds dates, but was a number of unknown unit in training; give that")
