@@ -18,6 +18,7 @@ from .readers.read_source import read_scans as read_scans
 from .reports.notebook import show as show
 from .results.scan_file import StoredScan as StoredScan
 from .results.scan_file import read_result as read_result
+from .review.merge import merge as merge
 from .review.server import review as review
 from .scan import SUBFIELDS as SUBFIELDS
 from .scan import Geometry as Geometry

@@ -27,7 +27,7 @@ CYST = np.s_[5:8, 40:50, 60:68]
 
 class Reader:
     def __init__(self, address):
-        self.address = address
+        self.address, self._widths = address, {}
         base, _, self.token = address.partition("/?token=")
         headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(base_url=base, headers=headers, trust_env=False, timeout=60)
@@ -37,7 +37,9 @@ class Reader:
 
     def _bscan(self, scan_id, bscan, part, dtype):
         answer = self.http.get(f"/api/scans/{scan_id}/bscans/{bscan}/{part}").raise_for_status()
-        return np.frombuffer(answer.content, dtype).reshape(-1, self.get(f"scans/{scan_id}")["shape"][2])
+        if scan_id not in self._widths:
+            self._widths[scan_id] = self.get(f"scans/{scan_id}")["shape"][2]
+        return np.frombuffer(answer.content, dtype).reshape(-1, self._widths[scan_id])
 
     def lines(self, scan_id, bscan):
         """The rows, confidence, origin, model's rows and device's rows, each (surface, ascan)."""

@@ -7,6 +7,8 @@ import numpy as np
 from phantoms import ramp_phantom, ramp_rows, raster, write_vol
 from reviewing import csv_rows, patch, reading, run_with_lesions, stretch
 
+from oct_pipeline.review.live_table import LiveTable
+
 GEOMETRY = raster(5, ascans=32, lateral_um=190)
 BM_ROWS = ramp_rows(GEOMETRY)[5]
 ACTIONS = {"draw": 8, "unmeasurable": 2, "brush": 5, "erase": 2, "note": 2, "accept": 2, "reject": 1, "reopen": 1}
@@ -84,7 +86,7 @@ def check(reader, out, scan_id, expected):
     assert row.tolist() == [*expected.decision(), "; ".join(correctors)]
 
 
-def test_hundreds_of_random_steps_and_restarts_lose_nothing_and_credit_the_right_reader(tmp_path):
+def test_hundreds_of_random_steps_and_restarts_lose_nothing_and_credit_the_right_reader(tmp_path, monkeypatch):
     for eye in ("a", "b"):
         scan = ramp_phantom(GEOMETRY, patient=eye)
         scan.grey[0, 0, 0] = ord(eye)
@@ -92,11 +94,14 @@ def test_hundreds_of_random_steps_and_restarts_lose_nothing_and_credit_the_right
     out, rng = tmp_path / "out", random.Random(0)
     ids = run_with_lesions(tmp_path / "in", out, cyst=np.s_[:0]).features["scan_id"].tolist()
     expected, seen, outcomes = {scan_id: Expected() for scan_id in ids}, {}, Counter()
-    for first_turn in range(0, 360, 60):
-        with reading(out) as reader:
+    for turns in np.split(np.arange(320), [10, 90, 170, 180, 250]):
+        with reading(out) as reader, monkeypatch.context() as patched:
             for scan_id in ids:
                 check(reader, out, scan_id, expected[scan_id])
-            for turn in range(first_turn, first_turn + 60):
+            # The longer sessions end as after a kill: the journals are written, and the table is not.
+            if len(turns) > 10:
+                patched.setattr(LiveTable, "save", lambda _: None)
+            for turn in turns:
                 scan_id, request = rng.choice(ids), random_request(rng, turn)
                 tab = (request["who"], scan_id)
                 # Mostly a reader has not seen what the other did last.
@@ -109,7 +114,8 @@ def test_hundreds_of_random_steps_and_restarts_lose_nothing_and_credit_the_right
                     seen[tab] = answer.json()["revision"]
                 else:
                     del seen[tab]
-            for scan_id in ids:
-                check(reader, out, scan_id, expected[scan_id])
+    with reading(out) as reader:
+        for scan_id in ids:
+            check(reader, out, scan_id, expected[scan_id])
     assert outcomes.keys() == {200, 409, 422}
-    assert outcomes[200] > 250
+    assert outcomes[200] > 220

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import track
 
 from oct_pipeline.anatomy import SEVEN_SURFACES
+from oct_pipeline.batch.bundle import write_bundle
 from oct_pipeline.batch.export_folder import (
     claim_export_folder,
     remove_files_not_rewritten,
@@ -30,7 +31,7 @@ from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.results.layout import FAILURES_FILE
 from oct_pipeline.scan import Scan
 
-Format = Literal["nifti", "dicom"]
+Format = Literal["nifti", "dicom", "bundle"]
 _LIBRARIES = {"nifti": "nibabel", "dicom": "highdicom"}
 
 
@@ -58,7 +59,7 @@ def export(
     Args:
         results: the folder that `run` wrote.
         out: a new or empty folder, or an earlier export of these results.
-        format: `nifti` or `dicom`.
+        format: `nifti` or `dicom`; or `bundle`, a new folder with all scans that `review` opens without the exports.
         exports: where the exports are, if they have moved. The images are read from them again.
         progress: show a progress bar.
 
@@ -69,8 +70,10 @@ def export(
     >>> export(results, out="masks").files[0].name.endswith("-image.nii.gz")
     True
     """
+    if format == "bundle":
+        return _export_bundle(Path(results), Path(out), exports=exports, progress=progress)
     if format not in _LIBRARIES:
-        raise InputError(f'format is "{format}"; choose nifti or dicom')
+        raise InputError(f'format is "{format}"; choose nifti, dicom or bundle')
     if not importlib.util.find_spec(_LIBRARIES[format]):
         raise MissingExtraError(f"exporting as {format}", format)
     results, out = Path(results), Path(out)
@@ -102,6 +105,16 @@ def export(
     write_legend(out, anatomy)
     write_csv(out / FAILURES_FILE, failure_table(failures))
     return Exported(files, failure_table(failures))
+
+
+def _export_bundle(results: Path, out: Path, *, exports: str | Path | None, progress: bool) -> Exported:
+    """Failed scans go too, since a reader may accept them. The failures name paths, so they stay out of the bundle."""
+    table = read_features(results)
+    export_places(results, exports)
+    items = revisit(results, table, exports=exports)
+    shown = track(items, "Scans", total=len(table), console=Console(stderr=True), disable=not progress)
+    images, failures = write_bundle(results, out, table, shown)
+    return Exported(images, failure_table(failures))
 
 
 def _contents(item: Revisited, format: Format) -> dict[str, bytes]:

@@ -12,9 +12,11 @@ import pandas as pd
 
 from oct_pipeline.batch.sources import find_sources
 from oct_pipeline.errors import InputError
+from oct_pipeline.outputs import folder_owner
 from oct_pipeline.readers.discovery import Source, discover, single_images
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.read_source import series_readers
+from oct_pipeline.results.bundle_images import BUNDLE_VERB, images_path, read_images
 from oct_pipeline.results.identity import content_ids
 from oct_pipeline.results.inputs import read_inputs
 from oct_pipeline.results.layout import INPUTS_FILE
@@ -34,6 +36,8 @@ class StillSearching(Exception):
 def export_places(folder: Path, exports: str | Path | None) -> list[Path]:
     """Where to look for the exports of a results folder."""
     SourceIndex(folder).check_one_method()
+    if not exports and folder_owner(folder) == BUNDLE_VERB:
+        return [folder]
     inputs = [path for path in ([Path(exports)] if exports else read_inputs(folder)) if path.exists()]
     if not inputs:
         lead = f"{exports} does not exist" if exports else f"{folder / INPUTS_FILE} does not lead to the exports"
@@ -66,13 +70,17 @@ class Locator:
     def scan(self, row: Mapping[str, Any], stored: StoredScan, *, patience_s: float = float("inf")) -> Scan:
         """The images of a row of the table, with the result's patient, eye, date and geometry."""
         content, deadline = row["scan_id"].partition("-")[0], time.monotonic() + patience_s
-        source, scan = self._search(content, row["source"], deadline)
+        if bundled := [path for place in self._inputs if (path := images_path(place, row["scan_id"])).is_file()]:
+            details, scan = Details(), read_images(bundled[0], stored)
+        else:
+            source, scan = self._search(content, row["source"], deadline)
+            details = self._details.get(source, Details())
         grid_mm = stored.device_center_mm
         return dataclasses.replace(
             scan,
             geometry=stored.geometry,
             localizer=_localizer(scan, stored),
-            patient=row["patient"] or self._details.get(source, Details()).patient or "",
+            patient=row["patient"] or details.patient or "",
             eye=row["eye"],
             date=row["date"],
             device_grid=None if grid_mm is None else DeviceGrid(grid_mm, stored.device_thickness_um),

@@ -2,7 +2,20 @@
 
 import typer
 
-from oct_pipeline.cli import cohort, demo, evaluate, export, inspect, predict, review, run, study, train, validate
+from oct_pipeline.cli import (
+    cohort,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    merge,
+    predict,
+    review,
+    run,
+    study,
+    train,
+    validate,
+)
 from oct_pipeline.cli.options import Verb
 
 app = typer.Typer(
@@ -19,6 +32,7 @@ for verb in (
     run.run,
     review.review,
     export.export,
+    merge.merge,
     train.train,
     evaluate.evaluate,
     cohort.cohort,

@@ -11,7 +11,10 @@ from oct_pipeline.cli.outcome import exit_status, list_failures, plain_errors
 def export(
     results: Annotated[Path, typer.Argument(metavar="RESULTS", help="The folder that `run` wrote.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
-    format: Annotated[Literal["nifti", "dicom"], typer.Option(help="NIfTI, or DICOM with a segmentation.")] = "nifti",
+    format: Annotated[
+        Literal["nifti", "dicom", "bundle"],
+        typer.Option(help="A bundle is for `review` without the exports."),
+    ] = "nifti",
     exports: Exports = None,
 ) -> None:
     """Write images, layer masks and surfaces for other tools."""

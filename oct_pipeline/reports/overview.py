@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
 from oct_pipeline.reports.drawing import template
 from oct_pipeline.reports.feature_tables import unit_of
 
@@ -22,13 +23,16 @@ def worst_first(features: pd.DataFrame) -> pd.DataFrame:
     return features.iloc[order]
 
 
-def overview_page(features: pd.DataFrame, failures: pd.DataFrame, methods: str) -> str:
+def overview_page(
+    features: pd.DataFrame, failures: pd.DataFrame, methods: str, anatomy: Anatomy = KNOWN_ANATOMY
+) -> str:
     """Self-contained HTML that links to `pages/<scan_id>.html`."""
     lesions = [name for name in features.columns if name.endswith(_LESION_ENDING) and features[name].notna().any()]
     headlines = {name: unit_of(name) for name in (*_HEADLINES, *lesions)}
     return template("overview.html").render(
         scans=worst_first(features[[*_LISTED, *_REVIEW, *headlines]]).to_dict("records"),
         methods=methods,
+        anatomy=anatomy,
         verdicts={verdict: int((features["qc"] == verdict).sum()) for verdict in reversed(_SEVERITY)},
         patients=features["patient"][features["patient"] != ""].nunique(),
         without_id=int((features["patient"] == "").sum()),

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from oct_pipeline.batch.find_images import Locator, StillSearching, export_place
 from oct_pipeline.batch.report import write_report
 from oct_pipeline.corrections.journal import read_journal, revisions, with_steps, write_journal
 from oct_pipeline.corrections.remeasure import Remeasurer, Reviewed, write_reviewed, written_row
+from oct_pipeline.corrections.steps import Step
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.failures import read_failures
 from oct_pipeline.results.feature_table import read_features
@@ -64,7 +65,7 @@ class ReviewSession:
         self._step_counts: dict[tuple[str, str], int] = {}
         self._reading = threading.Lock()
         self._writing = threading.RLock()
-        writes.add("checking the corrections", self.catch_up)
+        writes.add("checking the corrections", self._catch_up)
 
     def scan(self, scan_id: str) -> Reviewed:
         """The scan as it stands. Raises `StillSearching` while its export is being looked for."""
@@ -77,14 +78,18 @@ class ReviewSession:
             before = self._shown(self._follow_journal(entry))
             steps_seen = self._step_counts.get((scan_id, change.revision), 0)
             step = step_for(change, before, self.out, steps_seen=steps_seen)
-            after = entry.remeasure(with_steps(before.journal, step, image_id=entry.remeasure.image_id))
-            write_journal(self.out, scan_id, after.journal)
-            entry.reviewed = after
-            self._keep_open(entry)
-            self._publish(after)
-        return self._shown(after)
+            return self._append(entry, [step])
 
-    def catch_up(self) -> None:
+    def add_steps(self, scan_id: str, steps: Sequence[Step], *, image_id: str) -> Reviewed:
+        """The scan after steps that were made elsewhere, on the images that `image_id` stands for."""
+        entry = self._opened(scan_id)
+        if image_id != entry.remeasure.image_id:
+            raise InputError("its corrections were made on other images")
+        with self._writing:
+            self._follow_journal(entry)
+            return self._append(entry, steps)
+
+    def _catch_up(self) -> None:
         """Queue the writing of every row, page and reviewed result that is behind its journal."""
         self.writes.attempt("writing the table", self._save_table)
         journals, frame = revisions(self.out), self.table.frame
@@ -98,6 +103,15 @@ class ReviewSession:
             export_places(self.out, self._exports)
         except InputError as error:
             logging.getLogger("oct_pipeline").warning("No B-scan can be shown: %s", error)
+
+    def _append(self, entry: _OpenScan, steps: Sequence[Step]) -> Reviewed:
+        """Steps under which the scan cannot be measured never reach the journal."""
+        after = entry.remeasure(with_steps(entry.reviewed.journal, *steps, image_id=entry.remeasure.image_id))
+        write_journal(self.out, entry.remeasure.scan_id, after.journal)
+        entry.reviewed = after
+        self._keep_open(entry)
+        self._publish(after)
+        return self._shown(after)
 
     def _shown(self, reviewed: Reviewed) -> Reviewed:
         self._step_counts[reviewed.row["scan_id"], reviewed.journal.revision] = len(reviewed.journal.steps)
