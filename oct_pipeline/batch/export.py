@@ -108,7 +108,7 @@ def export(
 
 
 def _export_bundle(results: Path, out: Path, *, exports: str | Path | None, progress: bool) -> Exported:
-    """Failed scans go too, since a reader may accept them. The failures name paths, so they stay out of the bundle."""
+    """Failed scans go too, since a reader may accept them."""
     table = read_features(results)
     export_places(results, exports)
     items = revisit(results, table, exports=exports)

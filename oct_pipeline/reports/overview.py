@@ -32,6 +32,7 @@ def overview_page(
     return template("overview.html").render(
         scans=worst_first(features[[*_LISTED, *_REVIEW, *headlines]]).to_dict("records"),
         methods=methods,
+        simulated=int((features["device"] == "simulated").sum()),
         anatomy=anatomy,
         verdicts={verdict: int((features["qc"] == verdict).sum()) for verdict in reversed(_SEVERITY)},
         patients=features["patient"][features["patient"] != ""].nunique(),

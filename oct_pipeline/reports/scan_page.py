@@ -30,7 +30,6 @@ def scan_page(scan: Scan, surfaces: Surfaces, measurement: Measurement, row: Map
         tables.append(point_table(row, surfaces.anatomy))
     return drawing.template("scan.html").render(
         row=row,
-        device=scan.device,
         anatomy=surfaces.anatomy,
         tables=sorted(tables, key=lambda table: -len(table.heads)),
         bscans=_bscans(scan, surfaces, measurement),
