@@ -28,6 +28,8 @@ SCANS = (TOMOGRAPHY, *_ANGIOGRAPHY)
 # What `export` writes as the maker, and as the derivation of a scan whose greys are not known to be HEYEX's.
 OWN_MANUFACTURER = "oct-pipeline"
 CURVE_NOTES: dict[GreyCurve, str] = {"assumed": "Grey curve assumed", "unknown": "Grey curve unknown"}
+# What stands for the time of acquisition, which may not be empty, when it is not known.
+NO_DATE = "19000101"
 _LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _MAYBE_LOSSY_SYNTAXES = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 _ZEISS_UID_ROOT = "1.2.276.0.75."
@@ -73,6 +75,9 @@ def read_dicom(path: Path, *companions: Path, pixels: bool = True) -> Scan:
             lateral_um=lateral_um,
             localizer_aspect=stated_height_mm / stated_width_mm,
         )
+        if data.get("Manufacturer") == OWN_MANUFACTURER:
+            # The patient positions that `export` writes are exact.
+            warnings = ()
         sides = [frame.get("FrameAnatomySequence", "FrameLaterality") for frame in frames]
         eye = heyex.one_eye([data.get("ImageLaterality"), data.get("Laterality"), *sides])
         warnings = heyex.header_warnings(geometry, lateral_um * stated_width_mm / pixel_mm[0], eye) + warnings
@@ -225,5 +230,6 @@ def _read_localizer(path: Path, pixel_mm: tuple[float, float]) -> Localizer | No
 def _date(data: Dataset) -> datetime.date | None:
     for keyword in ("StudyDate", "AcquisitionDateTime", "SeriesDate"):
         with contextlib.suppress(ValueError):
-            return datetime.date.fromisoformat(str(data.get(keyword))[:8])
+            if (day := str(data.get(keyword))[:8]) != NO_DATE:
+                return datetime.date.fromisoformat(day)
     return None

@@ -1,133 +1,101 @@
-"""DICOM: a scan as an Ophthalmic Tomography instance without names, and its layers as a segmentation of that."""
+"""DICOM: the image, and binary segmentations of it whose segments carry their own names."""
 
 import hashlib
 import io
+from collections.abc import Sequence
 from importlib.metadata import version
 
 import highdicom
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.valuerep import DSfloat
 
-from oct_pipeline.anatomy import LAYERS
-from oct_pipeline.scan import Scan
-from oct_pipeline.writers.masks import layer_mask
+from oct_pipeline.readers.dicom import OWN_MANUFACTURER
+from oct_pipeline.readers.dicom_frames import frames_of
+from oct_pipeline.scan import Scan, Surfaces
+from oct_pipeline.writers.dicom_image import derived_uid, tomography
+from oct_pipeline.writers.label_masks import Label, layer_mask, slab_mask
+from oct_pipeline.writers.voxel_grid import fits_a_grid
 
-_BLANK = (
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "StudyID",
-    "StudyTime",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-)
+_SERIES_NUMBERS = {"layers": 2, "slabs": 3, "lesions": 4}
 
 
 def dicom_files(
-    scan: Scan, rows: np.ndarray, *, scan_id: str, segmenter: str, corrected: bool = False
+    scan: Scan, surfaces: Surfaces, *, scan_id: str, segmenter: str, corrected: bool = False
 ) -> dict[str, bytes]:
-    """A segment for each layer, in depth order. The UIDs are made from the scan, so exporting again repeats them."""
-    image = _tomography(scan, scan_id)
-    algorithm = highdicom.AlgorithmIdentificationSequence(
-        segmenter, codes.DCM.ArtificialIntelligence, version("oct-pipeline")
-    )
-    segments = [
-        highdicom.seg.SegmentDescription(
-            number,
-            layer,
-            codes.SCT.Tissue,
-            codes.SCT.ChoroidOfEye if layer == "choroid" else codes.SCT.Retina,
-            "SEMIAUTOMATIC" if corrected else "AUTOMATIC",
-            algorithm,
-        )
-        for number, layer in enumerate(LAYERS, 1)
-    ]
-    mask = layer_mask(rows, scan.grey.shape[1])
-    made = [image.SOPInstanceUID, hashlib.sha256(mask.data).hexdigest()]
-    segmentation = highdicom.seg.Segmentation(
+    """The six layers in depth order; the slabs between all surfaces, if there are extra ones; and any lesions."""
+    image = tomography(scan, scan_id)
+    height = scan.grey.shape[1]
+    masks: dict[str, tuple[np.ndarray, Sequence[Label]]] = {"layers": layer_mask(surfaces, height)}
+    if surfaces.anatomy.extra_names:
+        masks["slabs"] = slab_mask(surfaces, height)
+    if surfaces.lesions:
+        # Lesions may overlap, so each has a channel.
+        channels = np.stack([mask.cpu().numpy() for mask in surfaces.lesions.values()], axis=-1)
+        masks["lesions"] = channels, [Label(name, surfaces.anatomy.lesion(name).words) for name in surfaces.lesions]
+    files = {"image.dcm": _bytes(image)}
+    for content, (mask, labels) in masks.items():
+        segmentation = _segmentation(image, content, mask, labels, segmenter=segmenter, corrected=corrected)
+        if fits_a_grid(scan.geometry):
+            _arrange_as_volume(segmentation)
+        files[f"{content}.dcm"] = _bytes(segmentation)
+    return files
+
+
+def _segmentation(
+    image: Dataset, content: str, mask: np.ndarray, labels: Sequence[Label], *, segmenter: str, corrected: bool
+) -> Dataset:
+    release = version("oct-pipeline")
+    algorithm = highdicom.AlgorithmIdentificationSequence(segmenter, codes.DCM.ArtificialIntelligence, release)
+    segments = []
+    for number, label in enumerate(labels, 1):
+        if content == "lesions":
+            category, kind = codes.SCT.MorphologicallyAbnormalStructure, codes.SCT.Lesion
+        elif label.name == "choroid" or label.name.startswith("bm_to_") or label.name.endswith("_to_csi"):
+            category, kind = codes.SCT.Tissue, codes.SCT.ChoroidOfEye
+        else:
+            category, kind = codes.SCT.Tissue, codes.SCT.Retina
+        method = "SEMIAUTOMATIC" if corrected else "AUTOMATIC"
+        segments.append(highdicom.seg.SegmentDescription(number, label.name[:64], category, kind, method, algorithm))
+        segments[-1].SegmentDescription = label.words
+    made = [content, image.SOPInstanceUID, hashlib.sha256(mask.data).hexdigest()]
+    return highdicom.seg.Segmentation(
         [image],
         mask,
         "BINARY",
         segments,
-        series_instance_uid=_uid("layers series", *made),
-        series_number=2,
-        sop_instance_uid=_uid("layers", *made),
+        series_instance_uid=derived_uid("series", *made),
+        series_number=_SERIES_NUMBERS[content],
+        sop_instance_uid=derived_uid(*made),
         instance_number=1,
-        manufacturer="oct-pipeline",
+        manufacturer=OWN_MANUFACTURER,
         manufacturer_model_name=segmenter,
-        software_versions=version("oct-pipeline"),
+        software_versions=release,
         device_serial_number="0",
+        content_label=content.upper(),
         omit_empty_frames=False,
     )
-    return {"image.dcm": _bytes(image), "layers.dcm": _bytes(segmentation)}
 
 
-def _tomography(scan: Scan, scan_id: str) -> Dataset:
-    geometry, frames = scan.geometry, len(scan.grey)
-    made = (scan_id, scan.patient, f"{geometry.starts_mm[0]} {geometry.ends_mm[0]} {geometry.axial_um}")
-    visit = (scan.patient, str(scan.date)) if scan.patient and scan.date else made
-    measures = _item(
-        PixelSpacing=_decimals([geometry.axial_um / 1000, geometry.lateral_um / 1000]),
-        SliceThickness=_decimals([np.nan_to_num(geometry.bscan_um, nan=geometry.lateral_um) / 1000])[0],
-    )
-    # Patient coordinates run left, posterior and superior.
-    axes = _item(ImageOrientationPatient=_decimals([geometry.along[0], 0, -geometry.along[1], 0, 1, 0]))
-    own = []
-    for first, start, end in zip(geometry.positions_mm()[:, 0], geometry.starts_mm, geometry.ends_mm, strict=True):
-        corners = (np.r_[start[::-1], end[::-1]] * 1000 / geometry.lateral_um).tolist()
-        own.append(
-            _item(
-                PlanePositionSequence=[_item(ImagePositionPatient=_decimals([first[0], 0, -first[1]]))],
-                OphthalmicFrameLocationSequence=[
-                    _item(ReferenceCoordinates=corners, OphthalmicImageOrientation="LINEAR")
-                ],
-            )
-        )
-    image = _item(
-        **dict.fromkeys(_BLANK, ""),
-        SpecificCharacterSet="ISO_IR 192",
-        SOPClassUID=uid.OphthalmicTomographyImageStorage,
-        SOPInstanceUID=_uid("image", *made),
-        StudyInstanceUID=_uid("study", *visit),
-        SeriesInstanceUID=_uid("image series", *made),
-        FrameOfReferenceUID=_uid("frame", *made),
-        PositionReferenceIndicator="",
-        Modality="OPT",
-        ImageType=["DERIVED", "PRIMARY"],
-        Manufacturer="oct-pipeline",
-        SeriesNumber=1,
-        InstanceNumber=1,
-        PatientID=scan.patient[:64].replace("\\", "/"),
-        StudyDate=scan.date.strftime("%Y%m%d") if scan.date else "",
-        ImageLaterality={"OD": "R", "OS": "L"}.get(scan.eye, ""),
-        BurnedInAnnotation="NO",
-        LossyImageCompression="00",
-        SharedFunctionalGroupsSequence=[_item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[axes])],
-        PerFrameFunctionalGroupsSequence=own,
-    )
-    image.file_meta = FileMetaDataset()
-    image.set_pixel_data(scan.grey if frames > 1 else scan.grey[0], "MONOCHROME2", 8, generate_instance_uid=False)
-    image.NumberOfFrames = frames
-    return image
-
-
-def _item(**attributes: object) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
-
-
-def _decimals(values: list[float]) -> list[DSfloat]:
-    return [DSfloat(float(value), auto_format=True) for value in values]
-
-
-def _uid(*parts: str) -> uid.UID:
-    return uid.generate_uid(entropy_srcs=list(parts))
+def _arrange_as_volume(segmentation: Dataset) -> None:
+    """State the spacing, and put each segment's frames in the order of their normal, which is how ITK places them."""
+    shared = segmentation.SharedFunctionalGroupsSequence[0]
+    measures = shared.PixelMeasuresSequence[0]
+    measures.SpacingBetweenSlices = measures.SliceThickness
+    normal = np.cross(*np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3)))
+    frames = frames_of(segmentation)
+    segments = [frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber") for frame in frames]
+    distances = [normal @ frame.get("PlanePositionSequence", "ImagePositionPatient") for frame in frames]
+    order = np.lexsort((distances, segments))
+    groups = segmentation.PerFrameFunctionalGroupsSequence
+    segmentation.PerFrameFunctionalGroupsSequence = [groups[int(index)] for index in order]
+    count = len(frames) * segmentation.Rows * segmentation.Columns
+    bits = np.unpackbits(np.frombuffer(segmentation.PixelData, np.uint8), count=count, bitorder="little")
+    packed = np.packbits(bits.reshape(len(frames), -1)[order], bitorder="little").tobytes()
+    segmentation.PixelData = packed.ljust(len(segmentation.PixelData), b"\0")
 
 
 def _bytes(data: Dataset) -> bytes:
-    data.save_as(content := io.BytesIO(), enforce_file_format=True)
+    content = io.BytesIO()
+    data.save_as(content, enforce_file_format=True)
     return content.getvalue()
