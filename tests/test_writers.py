@@ -1,7 +1,6 @@
 """NIfTI and DICOM files as ITK and dciodvfy, which share no code with the writers, see them."""
 
 import dataclasses
-import json
 import shutil
 import subprocess
 
@@ -16,6 +15,7 @@ from phantoms import GREYS, as_surfaces, ramp_phantom, ramp_rows, raster
 
 from oct_pipeline import Geometry, read_scans
 from oct_pipeline.anatomy import KNOWN_ANATOMY
+from oct_pipeline.writers.legend import legend_lines
 from oct_pipeline.writers.scan_files import scan_files
 
 RASTERS = {
@@ -81,15 +81,14 @@ def test_nifti_holds_extra_surfaces_and_lesions_under_a_legend(tmp_path):
     scan, surfaces = phantom()
     surfaces = with_more(scan, surfaces)
     names = write(tmp_path, scan, surfaces, "nifti")
-    legend = json.loads((tmp_path / "legend.json").read_text())["files"]
-    assert [*legend, "legend.json"] == names
-    volumes = {name.split(".")[0]: np.asarray(nibabel.load(tmp_path / name).dataobj).T for name in legend}
+    legend = {(line.content, line.number): line for line in legend_lines(surfaces.anatomy)}
+    volumes = {name.split(".")[0]: np.asarray(nibabel.load(tmp_path / name).dataobj).T for name in names}
+    assert volumes.keys() - {content for content, _ in legend} == {"image"}
     np.testing.assert_array_equal(volumes["lesion-spot"], surfaces.lesions["spot"])
     np.testing.assert_array_equal(volumes["surface-middle"][:, 0], surfaces.extra_rows["middle"])
     np.testing.assert_array_equal(np.isin(volumes["slabs"], (1, 2)), scan.grey == GREYS[1])
     assert (volumes["slabs"] == 1).sum() == pytest.approx((volumes["slabs"] == 2).sum(), rel=0.02)
-    assert legend["slabs.nii.gz"]["labels"]["2"]["name"] == "middle_to_opl"
-    assert legend["lesion-spot.nii.gz"]["labels"]["1"]["words"] == "A spot"
+    assert (legend["slabs", 2].name, legend["lesion-spot", 1].meaning) == ("middle_to_opl", "A spot")
 
 
 @pytest.mark.parametrize("backwards", [False, True])

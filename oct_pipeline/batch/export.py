@@ -1,19 +1,14 @@
 """`export`: a results folder's scans, masks and surfaces for other tools."""
 
-import dataclasses
-import functools
 import importlib.util
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from oct_pipeline.anatomy import SEVEN_SURFACES
 from oct_pipeline.batch.bundle import write_bundle
 from oct_pipeline.batch.export_folder import (
     claim_export_folder,
@@ -29,7 +24,7 @@ from oct_pipeline.files import write_csv, write_file
 from oct_pipeline.results.failures import Failure, failure_table
 from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.results.layout import FAILURES_FILE
-from oct_pipeline.scan import Scan
+from oct_pipeline.writers.scan_files import scan_files
 
 Format = Literal["nifti", "dicom", "bundle"]
 _LIBRARIES = {"nifti": "nibabel", "dicom": "highdicom"}
@@ -90,19 +85,19 @@ def export(
 
     files: list[Path] = []
     failures: list[Failure] = []
-    anatomy = SEVEN_SURFACES
+    anatomies = {}
     items = revisit(results, usable, exports=exports)
     for item in track(items, "Scans", len(usable), console=Console(stderr=True), disable=not progress):
         if isinstance(item, Failure):
             failures.append(item)
             continue
-        anatomy = anatomy.merged(item.lines.surfaces.anatomy)
+        anatomies[item.scan_id] = item.lines.surfaces.anatomy
         for name, content in _contents(item, format).items():
             files.append(out / f"{item.scan_id}-{name}")
             write_file(files[-1], content)
     remove_files_not_rewritten(out, files)
     write_index(out, files, table)
-    write_legend(out, anatomy)
+    write_legend(out, anatomies)
     write_csv(out / FAILURES_FILE, failure_table(failures))
     return Exported(files, failure_table(failures))
 
@@ -117,29 +112,12 @@ def _export_bundle(results: Path, out: Path, *, exports: str | Path | None, prog
     return Exported(images, failure_table(failures))
 
 
-def _contents(item: Revisited, format: Format) -> dict[str, bytes]:
-    """The scan's files; or those of each B-scan, as a line scan, if the format has no way to place them together."""
-    scan, rows, geometry = item.scan, item.lines.surfaces.rows.numpy(), item.scan.geometry
-    write: Callable[[Scan, np.ndarray], dict[str, bytes]]
-    if format == "nifti":
-        from oct_pipeline.writers.nifti import fits_a_grid, nifti_files
-
-        write, together = nifti_files, fits_a_grid(geometry)
-    else:
-        from oct_pipeline.writers.dicom import dicom_files
-
-        corrected = bool(item.lines.edited_bscans.any())
-        write = functools.partial(
-            dicom_files, scan_id=item.scan_id, segmenter=item.lines.segmenter, corrected=corrected
-        )
-        together = geometry.pattern != "radial"
-    if together:
-        return write(scan, rows)
-    files: dict[str, bytes] = {}
-    for index in range(geometry.bscans):
-        line = dataclasses.replace(geometry, starts_mm=geometry.starts_mm[[index]], ends_mm=geometry.ends_mm[[index]])
-        one = dataclasses.replace(
-            scan, grey=scan.grey[[index]], valid=scan.valid[[index]], geometry=line, device_lines={}
-        )
-        files |= {f"b{index + 1:03}-{name}": content for name, content in write(one, rows[:, [index]]).items()}
-    return files
+def _contents(item: Revisited, format: Literal["nifti", "dicom"]) -> dict[str, bytes]:
+    return scan_files(
+        item.scan,
+        item.lines.surfaces,
+        format=format,
+        scan_id=item.scan_id,
+        segmenter=item.lines.segmenter,
+        corrected=bool(item.lines.edited_bscans.any()),
+    )

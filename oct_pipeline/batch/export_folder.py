@@ -3,16 +3,16 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from oct_pipeline.anatomy import LAYERS, Anatomy
-from oct_pipeline.clinic_words import layer_words
+from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_csv
 from oct_pipeline.outputs import check_output_folder, read_marker, write_marker
+from oct_pipeline.writers.legend import LegendLine, legend_lines
 
 INDEX_FILE, LEGEND_FILE = "index.csv", "legend.csv"
 _SCAN_FILE = re.compile(
@@ -59,11 +59,14 @@ def write_index(out: Path, written: Iterable[Path], table: pd.DataFrame) -> None
     write_csv(out / INDEX_FILE, files.merge(table[_ABOUT_A_SCAN], on="scan_id"))
 
 
-def write_legend(out: Path, anatomy: Anatomy) -> None:
-    """What each number in the files stands for."""
-    lines = [("layers", value, name, layer_words(name)) for value, name in enumerate(LAYERS, 1)]
-    lines += [("surfaces", index, surface.name, surface.words) for index, surface in enumerate(anatomy.surfaces)]
-    write_csv(out / LEGEND_FILE, pd.DataFrame(lines, columns=["content", "number", "name", "meaning"]))
+def write_legend(out: Path, anatomies: Mapping[str, Anatomy]) -> None:
+    """What each number in the files stands for. A line names a scan only if it does not hold for all of them."""
+    legends = {anatomy: legend_lines(anatomy) for anatomy in dict.fromkeys(anatomies.values() or [SEVEN_SURFACES])}
+    shared = [line for line in next(iter(legends.values())) if all(line in other for other in legends.values())]
+    lines = [(*line, "") for line in shared]
+    for scan_id, anatomy in anatomies.items():
+        lines += [(*line, scan_id) for line in legends[anatomy] if line not in shared]
+    write_csv(out / LEGEND_FILE, pd.DataFrame(lines, columns=[*LegendLine._fields, "scan_id"]))
 
 
 def _scan_files(out: Path) -> Iterator[tuple[Path, re.Match[str]]]:

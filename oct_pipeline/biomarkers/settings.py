@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from oct_pipeline.errors import InputError
-from oct_pipeline.scan import GreyCurve
+
+if TYPE_CHECKING:
+    from oct_pipeline.scan import GreyCurve
 
 Center = Literal["fovea", "scan", "device"]
 Reflectivity = Literal["normalised", "raw"]
@@ -61,7 +63,7 @@ class Settings:
         """Whether the current method of normalising is in use."""
         return self.reflectivity == "normalised" and self.reflectivity_version > 1
 
-    def reflectivity_method(self, grey_curve: GreyCurve) -> str:
+    def reflectivity_method(self, grey_curve: "GreyCurve") -> str:
         """What a row records as its `reflectivity`. The intensities of rows that differ in it are not comparable."""
         if grey_curve == "unknown":
             return "none"

@@ -14,7 +14,7 @@ from oct_pipeline.readers.dicom import OWN_MANUFACTURER
 from oct_pipeline.readers.dicom_frames import frames_of
 from oct_pipeline.scan import Scan, Surfaces
 from oct_pipeline.writers.dicom_image import derived_uid, tomography
-from oct_pipeline.writers.label_masks import Label, layer_mask, slab_mask
+from oct_pipeline.writers.label_masks import Label, layer_labels, layer_mask, slab_labels, slab_mask
 from oct_pipeline.writers.voxel_grid import fits_a_grid
 
 _SERIES_NUMBERS = {"layers": 2, "slabs": 3, "lesions": 4}
@@ -26,13 +26,14 @@ def dicom_files(
     """The six layers in depth order; the slabs between all surfaces, if there are extra ones; and any lesions."""
     image = tomography(scan, scan_id)
     height = scan.grey.shape[1]
-    masks: dict[str, tuple[np.ndarray, Sequence[Label]]] = {"layers": layer_mask(surfaces, height)}
+    anatomy = surfaces.anatomy
+    masks = {"layers": (layer_mask(surfaces, height), layer_labels())}
     if surfaces.anatomy.extra_names:
-        masks["slabs"] = slab_mask(surfaces, height)
+        masks["slabs"] = slab_mask(surfaces, height), slab_labels(anatomy)
     if surfaces.lesions:
         # Lesions may overlap, so each has a channel.
-        channels = np.stack([mask.cpu().numpy() for mask in surfaces.lesions.values()], axis=-1)
-        masks["lesions"] = channels, [Label(name, surfaces.anatomy.lesion(name).words) for name in surfaces.lesions]
+        channels = np.stack([surfaces.lesions[name].cpu().numpy() for name in anatomy.lesion_names], axis=-1)
+        masks["lesions"] = channels, [Label(lesion.name, lesion.words) for lesion in anatomy.lesions]
     files = {"image.dcm": _bytes(image)}
     for content, (mask, labels) in masks.items():
         segmentation = _segmentation(image, content, mask, labels, segmenter=segmenter, corrected=corrected)

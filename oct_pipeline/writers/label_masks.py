@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oct_pipeline.anatomy import LAYERS, SEVEN_SURFACES
+from oct_pipeline.anatomy import LAYERS, SEVEN_SURFACES, Anatomy
 from oct_pipeline.scan import Surfaces
 
 
@@ -14,29 +14,28 @@ class Label(NamedTuple):
     words: str
 
 
-class LabelMask(NamedTuple):
-    values: np.ndarray
-    """uint8 (bscan, row, ascan): 0 for nothing, and otherwise 1 more than an index into `labels`."""
-    labels: tuple[Label, ...]
-
-
-def layer_mask(surfaces: Surfaces, height: int) -> LabelMask:
-    """The six layers, 1 to 6 in depth order."""
+def layer_labels() -> list[Label]:
     words = {layer.name: layer.words for layer in SEVEN_SURFACES.layers}
-    labels = tuple(Label(name, words[name]) for name in LAYERS)
-    return LabelMask(_between(surfaces.rows.cpu().numpy(), height), labels)
+    return [Label(name, words[name]) for name in LAYERS]
 
 
-def slab_mask(surfaces: Surfaces, height: int) -> LabelMask:
-    """The tissue between each surface and the next in depth, with the extra surfaces among them."""
-    anatomy = surfaces.anatomy
+def layer_mask(surfaces: Surfaces, height: int) -> np.ndarray:
+    """uint8 (bscan, row, ascan): the six layers, 1 to 6 in depth order."""
+    return _between(surfaces.rows.cpu().numpy(), height)
+
+
+def slab_labels(anatomy: Anatomy) -> list[Label]:
     ordered = [anatomy.surfaces[index] for index in anatomy.depth_order]
-    labels = tuple(
+    return [
         Label(f"{top.name}_to_{bottom.name}", f"{top.words} to {bottom.words}")
         for top, bottom in itertools.pairwise(ordered)
-    )
+    ]
+
+
+def slab_mask(surfaces: Surfaces, height: int) -> np.ndarray:
+    """As `layer_mask`, for the tissue between each surface and the next when the extra surfaces are among them."""
     rows, _ = surfaces.stacked()
-    return LabelMask(_between(rows[anatomy.depth_order].cpu().numpy(), height), labels)
+    return _between(rows[surfaces.anatomy.depth_order].cpu().numpy(), height)
 
 
 def _between(rows: np.ndarray, height: int) -> np.ndarray:

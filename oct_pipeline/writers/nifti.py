@@ -1,54 +1,31 @@
-"""NIfTI: the image, the layers, the surfaces, and any extra surfaces and lesions with their legend."""
+"""NIfTI: the image, the layers, the surfaces, and any extra surfaces and lesions."""
 
 import gzip
-import json
-from typing import Any
 
 import nibabel
 import numpy as np
 
-from oct_pipeline.anatomy import SURFACES
 from oct_pipeline.scan import Geometry, Scan, Surfaces
-from oct_pipeline.writers.label_masks import LabelMask, layer_mask, slab_mask
+from oct_pipeline.writers.label_masks import layer_mask, slab_mask
 from oct_pipeline.writers.voxel_grid import grid_step_mm
-
-LEGEND_VERSION = 1
 
 
 def nifti_files(scan: Scan, surfaces: Surfaces) -> dict[str, bytes]:
     """Voxels run (A-scan, row, B-scan), so that a viewer's first plane is a B-scan; surfaces take the rows' place."""
     affine = _affine(scan.geometry)
     height = scan.grey.shape[1]
-    anatomy = surfaces.anatomy
-    files: dict[str, bytes] = {}
-    legend: dict[str, Any] = {}
-
-    def add(name: str, values: np.ndarray, **about: Any) -> None:
-        files[f"{name}.nii.gz"] = _file(values, affine, is_labels="labels" in about)
-        legend[f"{name}.nii.gz"] = about
-
-    layers = layer_mask(surfaces, height)
-    add("image", scan.grey, content="8-bit greys")
-    add("layers", layers.values, labels=_numbered(layers))
-    add("surfaces", surfaces.rows.cpu().numpy().swapaxes(0, 1), content="0-based rows", surfaces=SURFACES)
-    if anatomy.extra_names:
-        slabs = slab_mask(surfaces, height)
-        add("slabs", slabs.values, labels=_numbered(slabs))
-    for name in anatomy.extra_names:
-        rows = surfaces.extra_rows[name].cpu().numpy()[:, None]
-        add(f"surface-{name}", rows, content="0-based rows", surfaces=[name], words=anatomy.surface(name).words)
+    rows = {"surfaces": surfaces.rows.swapaxes(0, 1)}
+    rows |= {f"surface-{name}": values[:, None] for name, values in surfaces.extra_rows.items()}
+    volumes = {"image": scan.grey, "layers": layer_mask(surfaces, height)}
+    volumes |= {name: values.cpu().numpy() for name, values in rows.items()}
+    if surfaces.extra_rows:
+        volumes["slabs"] = slab_mask(surfaces, height)
     # Lesions may overlap, so each has a file.
-    for name, mask in surfaces.lesions.items():
-        lesion = anatomy.lesion(name)
-        labels = {1: {"name": name, "words": lesion.words, "color": lesion.color}}
-        add(f"lesion-{name}", mask.cpu().numpy().astype(np.uint8), labels=labels)
-    if anatomy.extra_names or surfaces.lesions:
-        files["legend.json"] = json.dumps({"format_version": LEGEND_VERSION, "files": legend}, indent=1).encode()
-    return files
-
-
-def _numbered(mask: LabelMask) -> dict[int, dict[str, str]]:
-    return {number: label._asdict() for number, label in enumerate(mask.labels, 1)}
+    volumes |= {f"lesion-{name}": mask.cpu().numpy().astype(np.uint8) for name, mask in surfaces.lesions.items()}
+    return {
+        f"{name}.nii.gz": _file(values, affine, is_labels=name not in ("image", *rows))
+        for name, values in volumes.items()
+    }
 
 
 def _file(values: np.ndarray, affine: np.ndarray, *, is_labels: bool) -> bytes:
