@@ -65,11 +65,11 @@ def feature_tables(row: Mapping[str, Any], anatomy: Anatomy, *, subfields: Seque
 def point_table(row: Mapping[str, Any], anatomy: Anatomy) -> FeatureTable:
     """The thickness at those points that the scan has reached."""
     lines = [
-        Line(clinic_words.column_words(name).replace(": thickness", ","), [_cell(name, anatomy)])
+        Line(clinic_words.column_words(name).replace(" thickness", ""), [_cell(name, anatomy)])
         for name in POINTS
         if pd.notna(row[name]) or name in ("retina_center_point", "choroid_subfoveal")
     ]
-    return FeatureTable("At points", [Heading("µm", "µm")], lines, 0)
+    return FeatureTable("Thickness at points", [Heading("µm", "µm")], lines, 0)
 
 
 def _grid_tables(row: Mapping[str, Any], anatomy: Anatomy, subfields: Sequence[str]) -> list[FeatureTable]:

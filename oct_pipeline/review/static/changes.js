@@ -46,7 +46,8 @@ async function send(sent, seen) {
     tellOfOthers(sent.answer.history.slice(seen.history.length, -1), who);
   } catch (error) {
     complain(error);
-    const holdsWork = change.stretches || change.patches || change.center_mm || (change.why && change.action !== "accept");
+    const holdsWork =
+      change.stretches || change.patches || change.center_mm || (change.why && change.action !== "accept");
     if (holdsWork && !sent.answer && error.status !== MAKES_NO_SENSE) {
       set({ refused: [...state.refused, { change, scanId, message: error.message }] });
     }

@@ -88,7 +88,7 @@ export const commands = () => ({
     scans: pair("P N", "Previous, next scan", (way) => moveInQueue(way), { ...withoutScan, repeats: false }),
     search: focus("/", "Search", "search"),
     filter: focus("Q", "Filter by decision", "filter-review"),
-    filterQc: focus("Shift+Q", "Filter by quality", "filter-qc"),
+    filterQc: focus("Shift+Q", "Filter by quality control", "filter-qc"),
     help: command("?", "These keys", () => $("help").showModal(), withoutScan),
   },
   Decide: {
@@ -156,7 +156,9 @@ export const commands = () => ({
     device: toggle("H", "The device's lines, in white", "device", { enabled: () => state.scan.has_device_lines }),
     model: toggle("M", "The model's own lines, dashed", "model"),
     grid: toggle("G", "ETDRS grid", "grid"),
-    localizer: toggle("I", "The localizer in place of the map", "localizer", { enabled: () => state.scan.localizer }),
+    localizer: toggle("I", "The localizer in place of the map", "localizer", {
+      enabled: () => state.scan.localizer && state.scan.shape[0] > 1,
+    }),
     map: pair("Shift+J J", "Previous, next map", (way) => mapMenu.step(way)),
     zoom: command("- + =", "Zoom out, in", (_, which) => zoomBy(which ? 1.3 : 1 / 1.3), held),
     pan: command("Ctrl+← Ctrl+→ Ctrl+↑ Ctrl+↓", "Pan", (_, which) => panBy(...PAN_PX[which]), held),

@@ -25,7 +25,10 @@ const usable = ({ withoutScan, enabled }) => Boolean((withoutScan || state.scan)
 
 export function startControls() {
   watch(["scan"], () => state.scan && build());
-  watch(["scan", "saving", "sketch", "reader", "justDecided", "tab", "tool", "surface", "lesion", ...SWITCHES], refresh);
+  watch(
+    ["scan", "saving", "sketch", "reader", "justDecided", "tab", "tool", "surface", "lesion", ...SWITCHES],
+    refresh,
+  );
   build();
   refresh();
   addEventListener("click", (event) => {
@@ -73,6 +76,7 @@ function refresh() {
     if (command.pressed) button.ariaPressed = command.pressed();
     if (HIDDEN_IF_DISABLED.includes(button.dataset.command)) button.hidden = button.disabled;
   }
+  $("carrying").hidden = state.scan?.row.pattern !== "volume";
   $("viewer").hidden = state.tab !== "bscans";
   $("visits").hidden = state.tab !== "visits";
   $("bscan").dataset.tool = state.tool;

@@ -75,8 +75,9 @@ async function loadMap() {
   const range = map.scale === "confidence" ? [0, 1] : rangeOf(values || []);
   mapPicture = values ? colored(values, range, colors) : null;
   const scale = colorScale(number(range[0]), `${number(range[1])} ${map.unit}`, colors);
-  $("map-name").disabled = !hasMaps();
-  $("map-scale").replaceChildren(...(values ? scale : ["A line scan has no map."]));
+  $("map-name").hidden = !hasMaps();
+  $("fundus").hidden = !hasMaps() && !scan.localizer;
+  $("map-scale").replaceChildren(...(values ? scale : []));
   paint();
 }
 
@@ -91,7 +92,7 @@ async function loadLocalizer() {
 function paint() {
   const { scan, frame, cursor } = state;
   const { context, width } = clearedCanvas($("map"));
-  if (!frame) return;
+  if (!frame || !width) return;
   const { middle, half } = square();
   const scale = width / (2 * half);
   const at = (point) => point.map((mm, axis) => width / 2 + (mm - middle[axis]) * scale);
@@ -102,7 +103,7 @@ function paint() {
   };
   const onLocalizer = showsLocalizer();
   $("map").dataset.shows = onLocalizer ? "localizer" : "map";
-  $("map-scale").style.visibility = onLocalizer && hasMaps() ? "hidden" : "";
+  $("map-scale").style.visibility = onLocalizer ? "hidden" : "";
   if (onLocalizer && localizerPicture) {
     context.drawImage(localizerPicture, ...at([0, 0]), ...scan.localizer.size_mm.map((mm) => mm * scale));
     for (const bscan of [0, scan.shape[0] - 1]) paintLine(bscan, "#58cf8b", 1);
@@ -110,7 +111,8 @@ function paint() {
   if (!onLocalizer && mapPicture) context.drawImage(mapPicture, 0, 0, width, width);
   paintLine(frame.bscan, "#ff5fd2", 1.5);
   const value = (subfield) => scan.row[`${mapMenu.chosen.name}_${subfield}_mean`];
-  const text = (subfield) => (!onLocalizer && mapPicture && value(subfield) !== undefined ? number(value(subfield)) : "");
+  const text = (subfield) =>
+    !onLocalizer && mapPicture && value(subfield) !== undefined ? number(value(subfield)) : "";
   if (state.grid) paintGrid(context, at(scan.center_mm), scale, scan.sides, text);
   paintSides(context, width, scan.sides);
   if (!cursor) return;
