@@ -26,6 +26,8 @@ _CENTERS = {
 _OTHER_SUBJECTS = {
     "subrpe": "Slab under Bruch's membrane",
     "device_retina": "Retina, by the device",
+    "retina_on_device_grid": "Retina, on the device's grid",
+    "lumen": "Choroidal vessels",
     "drusen_ped": "Drusen and pigment epithelial detachment",
     "ez_loss": "Ellipsoid zone loss",
     "hypertransmission": "Hypertransmission",
@@ -38,6 +40,7 @@ _MAP_KINDS = {
     "max": "maximum reflectivity",
     "rsap": "reflectivity with vessels bridged",
     "height": "height",
+    "extent": "extent",
 }
 _SIDE = "nasal|superior|temporal|inferior"
 _SUBFIELD = f"central|(?:inner|outer)_(?:{_SIDE})"
@@ -48,11 +51,13 @@ _COLUMN_PATTERNS = {
     f"(?P<subject>.+)_(?P<kind>{_KIND})_(?P<subfield>{_SUBFIELD})_mean": "{kind}, {subfield}",
     f"(?P<subject>.+)_(?P<kind>{_KIND})_(?P<subfield>{_SUBFIELD})_sd": "variability of {kind}, {subfield}",
     "(?P<subject>.+)_(?:volume|nl)_(?P<size>[136])mm": "volume in the central {size} mm",
+    "(?P<subject>.+)_nl_(?P<size>[136])mm_se": "standard error of the volume in the central {size} mm",
     "(?P<subject>.+)_mm2_(?P<size>[136])mm": "area in the central {size} mm",
-    "line_(?P<subject>.+?)(?:_thickness)?(?:_central)?(?:_mean|_1mm)?": "thickness on the foveal B-scan, central 1 mm",
-    "line_(?P<subject>.+)_(?:area_)?mm2": "area on the foveal B-scan",
-    "line_(?P<subject>.+)_width_(?:um|mm)": "width on the foveal B-scan",
+    "line_(?P<subject>.+)_thickness_1mm": "thickness on the foveal B-scan, central 1 mm",
+    "line_(?P<subject>.+)_area_mm2": "area on the foveal B-scan",
+    "line_(?P<subject>.+)_width_um": "width on the foveal B-scan",
     "line_(?P<subject>.+)_height_um": "greatest height on the foveal B-scan",
+    "line_(?P<subject>.+)_fovea_distance_um": "distance from the fovea on the foveal B-scan",
     "(?P<subject>.+)_height_um": "greatest height",
     "(?P<subject>.+)_fovea_distance_um": "distance from the fovea",
     "(?P<subject>retina)_center_point": "thickness at the centre point",

@@ -1,15 +1,8 @@
 """Every feature's name, meaning and unit, in the table's order."""
 
-from typing import NamedTuple
-
 from oct_pipeline.anatomy import LAYERS
+from oct_pipeline.endpoint_columns import ENDPOINT_COLUMNS, Column
 from oct_pipeline.scan import SUBFIELDS
-
-
-class Column(NamedTuple):
-    meaning: str
-    unit: str = ""
-
 
 MAPS = (
     *(f"{layer}_{kind}" for layer in LAYERS for kind in ("thickness", "mean", "min", "max")),
@@ -71,7 +64,7 @@ POINTS = {
     for side in ("nasal", "temporal", "superior", "inferior")
 }
 
-FEATURES: dict[str, Column] = (
+LAYER_FEATURES: dict[str, Column] = (
     _OCT270
     | _grid_columns(tuple(f"{layer}_thickness" for layer in THICKNESS_LAYERS), SUBFIELDS, ("mean",))
     | {
@@ -85,3 +78,4 @@ FEATURES: dict[str, Column] = (
     }
     | POINTS
 )
+FEATURES = LAYER_FEATURES | ENDPOINT_COLUMNS

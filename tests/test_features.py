@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from phantoms import AXIAL_UM, CENTER_MM, RAMPS, anatomical_mm, as_surfaces, banded, ramp_phantom, ramp_rows, raster
 
 from oct_pipeline import OCT270, SUBFIELDS, Settings, device_surfaces, measure
+from oct_pipeline.columns import LAYER_FEATURES
 from oct_pipeline.scan import DeviceGrid
 
 SIDES = {"nasal": (1, 0), "superior": (0, 1), "temporal": (-1, 0), "inferior": (0, -1)}
@@ -116,8 +117,8 @@ def test_retina_between_distant_bscans_is_not_filled_in():
 
 def test_an_unknown_eye_has_no_nasal_or_temporal_values():
     row = features(ramp_phantom(eye="unknown"))
-    sided = {name for name in row if "nasal" in name or "temporal" in name}
-    assert {name for name, value in row.items() if np.isnan(value)} == sided
+    sided = {name for name in LAYER_FEATURES if "nasal" in name or "temporal" in name}
+    assert {name for name in LAYER_FEATURES if np.isnan(row[name])} == sided
 
 
 def test_an_unmeasurable_choroid_is_empty_and_leaves_the_retina_alone():

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import AXIAL_UM, CENTER_MM, as_surfaces, ramp_rows, raster, star
 
-from oct_pipeline.biomarkers.lesion_volumes import lesion_volumes
+from oct_pipeline.biomarkers.endpoints.row import endpoint_row
+from oct_pipeline.biomarkers.lesion_volumes import lesion_heights_um
 
 
 def volumes(geometry, pixels, rows=None):
@@ -17,7 +18,8 @@ def volumes(geometry, pixels, rows=None):
     mask = torch.from_numpy(np.arange(120)[:, None] < np.round(pixels)[:, None])
     surfaces = as_surfaces(ramp_rows(geometry) if rows is None else rows)
     surfaces = dataclasses.replace(surfaces, lesions={"exudate": mask})
-    found = lesion_volumes(surfaces, geometry, center_mm=CENTER_MM, min_coverage=0.8)
+    maps = {"exudate_height": lesion_heights_um(surfaces, axial_um=AXIAL_UM)["exudate"]}
+    found = endpoint_row(maps, geometry, center_mm=CENTER_MM, eye="OD", min_coverage=0.8)
     return [found[f"exudate_nl_{circle}"] for circle in ("1mm", "3mm", "6mm")]
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from oct_pipeline.anatomy import LAYERS
 from oct_pipeline.biomarkers.etdrs import AREAS_MM2, grid_values
 from oct_pipeline.biomarkers.point_thickness import point_values
-from oct_pipeline.columns import FEATURES, THICKNESS_LAYERS
+from oct_pipeline.columns import LAYER_FEATURES, THICKNESS_LAYERS
 from oct_pipeline.scan import SUBFIELDS, Eye, Geometry
 
 # Where a layer is mostly absent, the intensity of its last scraps would be noise.
@@ -19,7 +19,7 @@ _MIN_PRESENT_SHARE = 0.05
 def feature_row(
     maps: Mapping[str, Tensor], geometry: Geometry, *, center_mm: np.ndarray, eye: Eye, min_coverage: float
 ) -> dict[str, float]:
-    """The columns of `FEATURES`, from the 27 maps and `retina_thickness`. Whatever cannot be measured is NaN."""
+    """The columns of `LAYER_FEATURES`, from the 27 maps and `retina_thickness`. NaN is what cannot be measured."""
     names = list(maps)
     grid = grid_values(torch.stack(list(maps.values())), geometry, center_mm=center_mm, eye=eye)
     row: dict[str, float] = {}
@@ -44,4 +44,4 @@ def feature_row(
     )
     row |= {"retina_center_point": retina["subfoveal"]} | {f"choroid_{name}": um for name, um in choroid.items()}
     sided = ("nasal", "temporal") if eye == "unknown" else ()
-    return {name: np.nan if any(side in name for side in sided) else float(row[name]) for name in FEATURES}
+    return {name: np.nan if any(side in name for side in sided) else float(row[name]) for name in LAYER_FEATURES}

@@ -65,7 +65,7 @@ def project(
     axial_um = scan.geometry.axial_um
     chunks = list(_chunks(scan, surfaces))
     bands = [
-        _cached(cache, ("bands", index), (chunk.rows,), partial(_bands, chunk, axial_um))
+        cached(cache, ("bands", index), (chunk.rows,), partial(_bands, chunk, axial_um))
         for index, chunk in enumerate(chunks)
     ]
     brightness = torch.cat(bands, dim=1)
@@ -75,7 +75,7 @@ def project(
     if settings.levels_bscans:
         stepped = (log_gain / _LOG_GAIN_STEP).round() * _LOG_GAIN_STEP
     parts = [
-        _cached(cache, ("maps", index), (chunk.rows, gain), partial(_project, chunk, gain, axial_um, settings))
+        cached(cache, ("maps", index), (chunk.rows, gain), partial(_project, chunk, gain, axial_um, settings))
         for index, (chunk, gain) in enumerate(zip(chunks, stepped.split(len(chunks[0].grey)), strict=True))
     ]
     maps = dict(zip(MAPS, torch.cat(parts, dim=1), strict=True))
@@ -100,9 +100,7 @@ def _chunks(scan: Scan, surfaces: Surfaces) -> Iterator[_Chunk]:
     return map(_Chunk, greys, valids, surfaces.rows.split(size, dim=1))
 
 
-def _cached(
-    cache: Projected, key: tuple[str, int], inputs: tuple[Tensor, ...], compute: Callable[[], Tensor]
-) -> Tensor:
+def cached(cache: Projected, key: tuple[str, int], inputs: tuple[Tensor, ...], compute: Callable[[], Tensor]) -> Tensor:
     is_current = key in cache and all(
         now.allclose(before, rtol=0, atol=0, equal_nan=True) for now, before in zip(inputs, cache[key][0], strict=True)
     )

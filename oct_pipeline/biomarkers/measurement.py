@@ -8,6 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from oct_pipeline.anatomy import SURFACES
+from oct_pipeline.biomarkers.endpoints.maps import endpoint_maps
+from oct_pipeline.biomarkers.endpoints.missing_reasons import missing_reasons
+from oct_pipeline.biomarkers.endpoints.row import device_row, endpoint_row
 from oct_pipeline.biomarkers.features import feature_row
 from oct_pipeline.biomarkers.fovea import Fovea, find_fovea
 from oct_pipeline.biomarkers.maps import Projected, project, retinal_thickness
@@ -31,6 +34,9 @@ class Measurement:
         quality: the `verdict` (pass, review or fail) and its `reasons`.
         features: the row of features by column; all NaN if the scan failed.
         reflectivity: the method behind the intensities. Rows that differ in it are not comparable.
+        endpoint_maps: the map (bscan, ascan) of each endpoint: `{lesion}_height` and `{layer}_thickness` in microns,
+            and `{lesion}_extent` as 0 or 1.
+        missing_reasons: why features are NaN, in words; empty if the scan failed.
 
     >>> from oct_pipeline import Geometry, Segmenter, SimulatedEye
     >>> line = Geometry.raster(bscans=1, ascans=512, axial_um=3.872, lateral_um=11.5, bscan_um=0)
@@ -48,6 +54,8 @@ class Measurement:
     quality: Quality
     features: Mapping[str, float]
     reflectivity: str
+    endpoint_maps: Mapping[str, Tensor]
+    missing_reasons: str
 
 
 def measure(
@@ -85,13 +93,12 @@ def measure(
     center, center_mm, grid_reasons = _choose_center(scan, fovea, settings.center, center_mm)
     projection = project(scan, surfaces, settings, fovea_mm=fovea_mm, projected=projected)
     retina_um = retinal_thickness(surfaces, axial_um=geometry.axial_um)
-    features = feature_row(
-        projection.maps | {"retina_thickness": retina_um},
-        geometry,
-        center_mm=center_mm,
-        eye=scan.eye,
-        min_coverage=settings.min_coverage,
-    )
+    layers = projection.maps | {"retina_thickness": retina_um}
+    endpoints = endpoint_maps(scan, surfaces, projected=projected)
+    coverage = settings.min_coverage
+    features = feature_row(layers, geometry, center_mm=center_mm, eye=scan.eye, min_coverage=coverage)
+    features |= endpoint_row(layers | endpoints, geometry, center_mm=center_mm, eye=scan.eye, min_coverage=coverage)
+    features |= device_row(scan, retina_um, min_coverage=coverage)
     uncovered = [name for name in CENTRAL_SUBFIELDS if features[f"coverage_{name}"] < settings.min_coverage]
     if geometry.bscans > 1 and uncovered:
         grid_reasons += (f"low_coverage ({', '.join(uncovered)})",)
@@ -100,8 +107,13 @@ def measure(
         quality = replace(quality, verdict="review" if scan.warnings else "pass")
     if quality.verdict == "fail":
         features = dict.fromkeys(features, np.nan)
+        missing = ""
+    else:
+        missing = missing_reasons(features, scan, surfaces, center_mm=center_mm, min_coverage=coverage)
     method = settings.reflectivity_method(scan.grey_curve)
-    return Measurement(projection.maps, retina_um, fovea, center, center_mm, quality, features, method)
+    return Measurement(
+        projection.maps, retina_um, fovea, center, center_mm, quality, features, method, endpoints, missing
+    )
 
 
 def _check_fit(scan: Scan, surfaces: Surfaces, center_mm: np.ndarray | None) -> None:

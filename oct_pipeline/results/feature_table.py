@@ -1,6 +1,7 @@
 """The feature table: its columns, its one reader, and writing it as Parquet and CSV."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
+from oct_pipeline.anatomy import KNOWN_ANATOMY
 from oct_pipeline.clinic_words import column_words
 from oct_pipeline.columns import FEATURES, Column
+from oct_pipeline.endpoint_columns import LINE_ENDPOINTS, TRIAL_ENDPOINTS, endpoint_columns
 from oct_pipeline.errors import InputError, NewerFormatError
 from oct_pipeline.files import replacing, write_csv
-from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, TABLE_FILE, is_scan_id, scan_files
+from oct_pipeline.results.layout import COLUMNS_FILE, CSV_FILE, ENDPOINTS_FILE, TABLE_FILE, is_scan_id, scan_files
 from oct_pipeline.results.provenance import read_anatomy, read_provenance
 from oct_pipeline.results.versions import TABLE_FORMAT, method_text, settings_text
 
@@ -27,6 +29,7 @@ _IDENTITY = {
     "qc_reasons": Column("What quality control found, and why a reader rejected the scan; separated by semicolons"),
 }
 _METHOD = {
+    "missing_reasons": Column("Why values of a scan that did not fail are empty"),
     "pattern": Column("volume, radial or line"),
     "direction": Column("The axis of the B-scans, and the side of the first"),
     "bscans": Column("Number of B-scans"),
@@ -136,17 +139,27 @@ def write_parquet(out: Path, table: pd.DataFrame) -> None:
 
 
 def write_text_tables(out: Path, table: pd.DataFrame) -> None:
+    write_endpoints(out, table)
     write_csv(out / CSV_FILE, table)
     write_csv(out / COLUMNS_FILE, _column_dictionary(out, table))
+
+
+def write_endpoints(out: Path, table: pd.DataFrame) -> None:
+    """The short table that a trial reports, with the volumes of a user's own lesions."""
+    endpoints = [*TRIAL_ENDPOINTS, *(name for name in table if name not in COLUMNS and re.search("_nl_.mm$", name))]
+    if (table["pattern"] == "line").any():
+        endpoints += LINE_ENDPOINTS
+    identity = [name for name in _IDENTITY if name != "qc_reasons"]
+    remarks = ["qc_reasons", "missing_reasons", "review", "corrected"]
+    write_csv(out / ENDPOINTS_FILE, table[[*identity, *endpoints, *remarks]])
 
 
 def _column_dictionary(out: Path, table: pd.DataFrame) -> pd.DataFrame:
     anatomy = KNOWN_ANATOMY
     with contextlib.suppress(InputError):
         anatomy = read_anatomy(scan_files(out, table["scan_id"].iloc[0]).result)
-    lines = [(name, *_described(name, anatomy), column_words(name, anatomy)) for name in table.columns]
+    lesions = [name.removesuffix("_nl_1mm") for name in table.columns if name.endswith("_nl_1mm")]
+    described = endpoint_columns(lesions, anatomy) | COLUMNS
+    labels = {name: column_words(name, anatomy) for name in table.columns}
+    lines = [(name, *described.get(name, Column(label)), label) for name, label in labels.items()]
     return pd.DataFrame(lines, columns=["column", *Column._fields, "label"])
-
-
-def _described(name: str, anatomy: Anatomy) -> Column:
-    return COLUMNS.get(name) or Column(column_words(name, anatomy), "nl" if "_nl_" in name else "")

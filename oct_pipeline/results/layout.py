@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 TABLE_FILE = "features.parquet"
 CSV_FILE = "features.csv"
+ENDPOINTS_FILE = "endpoints.csv"
 COLUMNS_FILE = "columns.csv"
 FAILURES_FILE = "failures.csv"
 REPORT_FILE = "report.html"
 INPUTS_FILE = "inputs.json"
 SOURCES_FILE = "sources.jsonl"
 FLAGS_FILE = "flags.json"
-OWN_FILES = (TABLE_FILE, CSV_FILE, COLUMNS_FILE, FAILURES_FILE, REPORT_FILE, INPUTS_FILE, SOURCES_FILE, FLAGS_FILE)
+_TABLES = (TABLE_FILE, CSV_FILE, ENDPOINTS_FILE, COLUMNS_FILE, FAILURES_FILE)
+OWN_FILES = (*_TABLES, REPORT_FILE, INPUTS_FILE, SOURCES_FILE, FLAGS_FILE)
 
 SCANS = "scans"
 PAGES = "pages"

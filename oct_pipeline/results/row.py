@@ -27,6 +27,7 @@ def scan_row(
         "qc": measurement.quality.verdict,
         "qc_reasons": "; ".join(measurement.quality.reasons),
         **measurement.features,
+        "missing_reasons": measurement.missing_reasons,
         **describe(scan),
         "segmentation_confidence": measurement.quality.confidence,
         "center": measurement.center,

@@ -50,6 +50,7 @@ class StoredScan:
         landmarks: how likely each A-scan (bscan, ascan) is to lie in each landmark, from 0 to 1.
         anatomy: the names, words and colours of these surfaces, lesions and landmarks.
         localizer: the fundus picture, if the export has one and the folder is not pseudonymised.
+        endpoint_maps: the map (bscan, ascan) of each endpoint, as in `Measurement`.
 
     >>> import oct_pipeline as op
     >>> geometry = op.Geometry.raster(bscans=1, ascans=256, axial_um=3.87, lateral_um=11.5, bscan_um=0)
@@ -75,6 +76,7 @@ class StoredScan:
     landmarks: dict[str, np.ndarray] = field(default_factory=dict)
     anatomy: Anatomy = SEVEN_SURFACES
     localizer: Localizer | None = None
+    endpoint_maps: dict[str, np.ndarray] = field(default_factory=dict)
 
     def segmentation(self, device: torch.device | str = "cpu") -> Surfaces:
         """All surfaces, lesions and landmarks, as a segmenter gives them. On the CPU they share this one's memory."""
@@ -116,6 +118,7 @@ def result_bytes(scan: Scan, surfaces: Surfaces, measurement: Measurement, prove
             "extra_confidence": surfaces.extra_confidence,
             "landmarks": surfaces.landmarks,
             "maps": measurement.maps,
+            "endpoint_maps": measurement.endpoint_maps,
         }
         for group_name, tensors in groups.items():
             group = file.create_group(group_name, track_order=True)
@@ -207,6 +210,7 @@ def read_result(path: str | Path) -> StoredScan:
             extra_confidence=_arrays(file, "extra_confidence"),
             lesions={name: mask.view(bool) for name, mask in _arrays(file, "lesions").items()},
             landmarks=_arrays(file, "landmarks"),
+            endpoint_maps=_arrays(file, "endpoint_maps"),
             anatomy=anatomy_in(file),
             localizer=_localizer(file["localizer"]) if "localizer" in file else None,
         )
