@@ -43,6 +43,6 @@ from .studies.trajectory.mixed_model import MixedModel as MixedModel
 from .studies.validate import ValidationResult as ValidationResult
 from .studies.validate import validate as validate
 from .training.config import TrainingConfig as TrainingConfig
-from .training.evaluation import Evaluation as Evaluation
-from .training.evaluation import evaluate as evaluate
-from .training.job import train as train
+from .training.evaluate import Evaluation as Evaluation
+from .training.evaluate import evaluate as evaluate
+from .training.train import train as train

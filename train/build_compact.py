@@ -15,8 +15,8 @@ from small_copy import write_small_copy
 
 from oct_pipeline import TrainingConfig
 from oct_pipeline.segmentation.model_file import MODEL_FILE
-from oct_pipeline.training.job import train_on
-from oct_pipeline.training.run_folder import read_settings
+from oct_pipeline.training.model_folder import read_settings
+from oct_pipeline.training.train import train_on
 
 STARTING_WEIGHTS = "de84228:models/compact.safetensors"
 # `made` is the number of synthetic scans; the rest are settings of `train`.

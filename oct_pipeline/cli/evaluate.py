@@ -14,6 +14,9 @@ def evaluate(
     model: Annotated[
         str, typer.Option(metavar="NAME|PATH", help="A shipped model, or the output of `train`.")
     ] = "compact",
+    against: Annotated[
+        str | None, typer.Option(metavar="NAME|PATH", help="A second model, to compare on the same patients.")
+    ] = None,
     manifest: Manifest = None,
     exports: Exports = None,
     all_patients: Annotated[
@@ -27,6 +30,7 @@ def evaluate(
             model,
             data=data,
             out=out,
+            against=against,
             manifest=manifest,
             exports=exports,
             all_patients=all_patients,
@@ -38,5 +42,7 @@ def evaluate(
         typer.echo(note, err=True)
     headline = result.metrics.query("measure in ('error_um', 'dice') or (measure == 'measured' and mean < 0.995)")
     typer.echo(headline.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    if result.verdict:
+        typer.echo(result.verdict)
     typer.echo(f"Report: {out / 'report.html'}")
     raise typer.Exit(1 if len(result.failures) else 0)

@@ -11,7 +11,13 @@ from oct_pipeline.segmentation.network import COLUMN_MULTIPLE, ROW_MULTIPLE, Net
 
 
 class TrainingConfig(BaseModel):
-    """The defaults are the optimiser, schedule and split of the DeepLabv3-ResNet50 paper."""
+    """The settings of `train`; docs/training.md explains each. Crop sizes are in pixels of about 3.87 by 11.5 microns.
+
+    The defaults are the optimiser, schedule and split of the DeepLabv3-ResNet50 paper.
+
+    >>> TrainingConfig(network="compact", initial_model="compact", epochs=5).batch_size
+    8
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

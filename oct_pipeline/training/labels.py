@@ -1,6 +1,8 @@
 """Labelled B-scans."""
 
 import dataclasses
+import hashlib
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -47,14 +49,22 @@ class LabelledScan:
         return Scan(self.grey[None], np.broadcast_to(self.grey.any(axis=0), (1, *self.grey.shape)), geometry, "unknown")
 
     @property
-    def is_labelled(self) -> bool:
-        return bool(self.lesions or self.landmarks) or not np.isnan(self.rows).all()
+    def image_id(self) -> str:
+        """Equal for the same pixels, under whatever name or patient."""
+        return hashlib.sha256(np.ascontiguousarray(self.grey).data).hexdigest()[:16]
+
+    @property
+    def labelled_names(self) -> set[str]:
+        """The surfaces, lesions and landmarks of which it says anything, even that they are absent."""
+        labelled = ~np.isnan(self.rows).all(axis=1)
+        surfaces = itertools.compress(self.anatomy.surface_names, labelled)
+        return {*surfaces, *self.lesions, *self.landmarks}
 
     @property
     def shown_names(self) -> set[str]:
         """The surfaces, lesions and landmarks of which it labels an example, rather than only an absence."""
         placed = np.isfinite(self.rows).any(axis=1)
-        names = {name for name, is_placed in zip(self.anatomy.surface_names, placed, strict=True) if is_placed}
+        names = set(itertools.compress(self.anatomy.surface_names, placed))
         return names | {name for name, labels in {**self.lesions, **self.landmarks}.items() if (labels > 0.5).any()}
 
     def with_anatomy(self, anatomy: Anatomy, *, keep: Collection[str] | None = None) -> "LabelledScan":
@@ -80,3 +90,26 @@ def anatomy_of(scans: Sequence[LabelledScan]) -> Anatomy:
     for other in dict.fromkeys(scan.anatomy for scan in scans):
         anatomy = anatomy.merged(other)
     return anatomy
+
+
+def labelled_bscans(name: str, scan_id: str, scan: Scan, rows: np.ndarray, anatomy: Anatomy) -> list[LabelledScan]:
+    """Each B-scan of a scan, labelled with its part of `rows` (surface, bscan, ascan)."""
+    rows = np.where(scan.valid.any(axis=1), rows, np.nan).astype(np.float32)
+    return [
+        LabelledScan(
+            f"{name}, B-scan {index + 1}",
+            scan.patient,
+            grey,
+            rows[:, index],
+            scan.geometry.axial_um,
+            scan.geometry.lateral_um,
+            volume=scan_id,
+            anatomy=anatomy,
+        )
+        for index, grey in enumerate(scan.grey)
+    ]
+
+
+def mask_labels(mask: np.ndarray) -> np.ndarray:
+    """A boolean mask (row, ascan) as a lesion's labels."""
+    return mask.astype(np.int8) if mask.any() else NO_LESION

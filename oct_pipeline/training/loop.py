@@ -22,8 +22,8 @@ from oct_pipeline.training.augmentation import vary_appearance
 from oct_pipeline.training.config import TrainingConfig
 from oct_pipeline.training.crops import Crops
 from oct_pipeline.training.labels import LabelledScan
+from oct_pipeline.training.model_folder import Epoch, ModelFolder
 from oct_pipeline.training.muon import Muon
-from oct_pipeline.training.run_folder import Epoch, RunFolder
 
 _MOST_LOADER_WORKERS = 12
 _HARMLESS = ".*(does not have many workers|LeafSpec|persistent_workers|Grad strides do not match).*"
@@ -36,7 +36,7 @@ class _TrainingModule(lightning.LightningModule):
         config: TrainingConfig,
         training: Sequence[LabelledScan],
         validation: Sequence[LabelledScan],
-        folder: RunFolder,
+        folder: ModelFolder,
         processes: int,
     ) -> None:
         super().__init__()
@@ -140,7 +140,7 @@ def fit(
     config: TrainingConfig,
     training: Sequence[LabelledScan],
     validation: Sequence[LabelledScan],
-    folder: RunFolder,
+    folder: ModelFolder,
     *,
     device: torch.device,
     devices: int,

@@ -10,7 +10,7 @@ import numpy as np
 
 from oct_pipeline.anatomy import CSI
 from oct_pipeline.segmentation.inference import Segmenter
-from oct_pipeline.training.labels import ABSENT, NO_LESION, LabelledScan
+from oct_pipeline.training.labels import ABSENT, LabelledScan, mask_labels
 
 _MIN_CONFIDENCE = 0.7
 _UNSEEN_CONFIDENCE = 0.1
@@ -39,11 +39,7 @@ def with_reminders(scan: LabelledScan, segmenter: Segmenter, names: Collection[s
     crosses = np.isfinite(rows[order]) & ((rows[order] < deepest_above) | (rows[order] > highest_under))
     rows[order] = np.where(crosses, np.nan, rows[order])
 
-    lesions = {
-        name: mask[0].cpu().numpy().astype(np.int8) if mask.any() else NO_LESION
-        for name, mask in found.lesions.items()
-        if name in names
-    }
+    lesions = {name: mask_labels(mask[0].cpu().numpy()) for name, mask in found.lesions.items() if name in names}
     landmarks = {name: values[0].cpu().numpy() for name, values in found.landmarks.items() if name in names}
     return dataclasses.replace(
         scan,

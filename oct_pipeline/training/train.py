@@ -11,6 +11,7 @@ import torch
 
 from oct_pipeline.anatomy import SEVEN_SURFACES, Anatomy
 from oct_pipeline.errors import InputError, MissingExtraError
+from oct_pipeline.outputs import check_output_folder
 from oct_pipeline.segmentation.inference import Segmenter
 from oct_pipeline.segmentation.model_file import MODEL_FILE, NETWORKS, Model, load_model, model_path
 from oct_pipeline.segmentation.network import Network
@@ -18,8 +19,15 @@ from oct_pipeline.tensors import DeviceName, choose_device
 from oct_pipeline.training.config import TrainingConfig, load_config
 from oct_pipeline.training.datasets import read_dataset
 from oct_pipeline.training.labels import LabelledScan, anatomy_of
+from oct_pipeline.training.model_folder import (
+    ModelFolder,
+    images_trained_on,
+    patients_trained_on,
+    read_settings,
+    refuse_finished,
+    validation_errors,
+)
 from oct_pipeline.training.reminders import with_reminders
-from oct_pipeline.training.run_folder import RunFolder, patients_trained_on, read_settings, refuse_finished
 from oct_pipeline.training.splitting import split_by_patient
 
 
@@ -37,13 +45,25 @@ def train(
 ) -> Path:
     """Train a segmenter and return its model file. The same call resumes a run that was stopped.
 
-    `config` is a preset's name, a TOML file or a `TrainingConfig`. `data` is a folder with a `labels.csv`, a folder of
-    exports with device lines, or a results folder. `manifest` supplies patient ids for exports, and `exports` says
-    where the exports of a results folder are, if they have moved. `devices` is the number of GPUs (or CPU processes)
-    on each of `nodes` machines.
+    Args:
+        config: a preset's name, a TOML file or a `TrainingConfig`.
+        data: a folder with a `labels.csv`, a folder of exports with device lines, or a results folder.
+        out: the folder for the model, its history and its report.
+        manifest: a table that supplies patient ids for exports.
+        exports: where the exports of a results folder are, if they have moved.
+        device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        devices: the number of GPUs, or of CPU processes, on each machine.
+        nodes: the number of machines, under torchrun or Slurm.
+        progress: show a progress bar.
+
+    >>> from oct_pipeline.training.simulated_labels import write_simulated_labels
+    >>> quick = TrainingConfig(network="compact", epochs=1, batch_size=2, crop_rows=128, crop_columns=32)
+    >>> train(quick, data=write_simulated_labels("labelled", patients=2), out="my-model", device="cpu").name
+    'model.safetensors'
     """
     settings = config if isinstance(config, TrainingConfig) else load_config(config)
     _check_request(Path(out), device, devices, nodes)
+    check_output_folder(out, "train", inputs=[data, manifest, exports, config, settings.initial_model])
     scans, failures = read_dataset(Path(data), manifest=manifest, exports=exports)
     for failure in failures:
         logging.getLogger("oct_pipeline").warning("Left out %s: %s", failure.source, failure.reason)
@@ -68,26 +88,30 @@ def train_on(
     offered = known.merged(anatomy_of(scans))
     wanted = _wanted_names(settings, offered)
     scans = [scan.with_anatomy(offered, keep=wanted) for scan in scans]
-    scans = [scan for scan in scans if scan.is_labelled]
+    scans = [scan for scan in scans if scan.labelled_names]
     if not scans:
         raise InputError("no B-scan has labels for the surfaces and lesions that the settings name")
     training, validation = split_by_patient(scans, validation_share=settings.validation_share, seed=settings.seed)
     labelled = set().union(*(scan.shown_names for scan in training))
+    if without_example := set().union(*(scan.labelled_names for scan in scans)) - labelled:
+        message = "Not learnt from your labels, since no training B-scan shows an example: %s"
+        logging.getLogger("oct_pipeline").warning(message, ", ".join(sorted(without_example)))
     learnt_before = {*initial.surfaces, *known.lesion_names, *known.landmarks} if initial else set()
     anatomy = offered.select(labelled | learnt_before)
     training, validation = ([scan.with_anatomy(anatomy) for scan in side] for side in (training, validation))
     taught = tuple(name for name in anatomy.surface_names if name in labelled | learnt_before)
     network = _starting_network(settings, initial, anatomy)
 
-    folder = RunFolder(
+    segmenter = Segmenter(initial, device=device) if initial else None
+    folder = ModelFolder(
         out,
         about=_shareable_settings(settings, initial, processes=devices * nodes),
         settings=_all_settings(settings, training, validation, processes=devices * nodes),
         taught=taught,
+        starting_errors=validation_errors(segmenter, validation) if segmenter else {},
     )
     folder.check_resumable()
-    if initial and learnt_before - labelled:
-        segmenter = Segmenter(initial, device=device)
+    if segmenter and learnt_before - labelled:
         training = [with_reminders(scan, segmenter, learnt_before - labelled) for scan in training]
     target = choose_device(device)
     fit(network, settings, training, validation, folder, device=target, devices=devices, nodes=nodes, progress=progress)
@@ -143,6 +167,7 @@ def _all_settings(
         "training_patients": sorted({scan.patient for scan in training}),
         "initial_model_patients": sorted(patients_trained_on(before)),
         "validation_patients": sorted({scan.patient for scan in validation}),
+        "training_images": sorted({scan.image_id for scan in training} | images_trained_on(before)),
     }
 
 
