@@ -5,13 +5,11 @@ round before says steadily of real scans. A stopped build resumes.
 """
 
 import argparse
-import os
 import subprocess
 from pathlib import Path
 
 import joblib
-from rounds import real_scans, round_scans
-from small_copy import write_small_copy
+from rounds import round_scans
 
 from oct_pipeline import TrainingConfig
 from oct_pipeline.segmentation.model_file import MODEL_FILE
@@ -21,8 +19,8 @@ from oct_pipeline.training.train import train_on
 STARTING_WEIGHTS = "de84228:models/compact.safetensors"
 # `made` is the number of synthetic scans; the rest are settings of `train`.
 ROUNDS = {
-    1: {"made": 4000, "epochs": 1, "crops_per_epoch": 64_000, "batch_size": 48, "learning_rate": 3e-3},
-    2: {"made": 8000, "epochs": 2, "crops_per_epoch": 80_000, "batch_size": 64, "learning_rate": 3e-3},
+    1: {"made": 2000, "epochs": 6, "batch_size": 6, "learning_rate": 2.5e-3},
+    2: {"made": 2600, "epochs": 9, "batch_size": 6, "learning_rate": 1.8e-3},
 }
 
 
@@ -41,10 +39,6 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=joblib.cpu_count(), help="processes that prepare the scans")
     arguments = parser.parse_args()
     work = arguments.work
-    if not (work / "data").exists():
-        write_small_copy(work / "partial-data", {scan.name for scan in real_scans()})
-        (work / "partial-data").rename(work / "data")
-    os.environ["OCT_PIPELINE_DATA"] = str(work / "data")
     teacher = anchor = starting_model(work)
     for number in range(1, arguments.rounds + 1):
         out = work / f"round-{number}"
@@ -55,6 +49,7 @@ def main() -> None:
             config = TrainingConfig(
                 network="compact",
                 initial_model=str(teacher),
+                crops_per_epoch=2400,
                 crop_rows=256,
                 crop_columns=384,
                 optimizer="muon",

@@ -10,7 +10,7 @@ from oct_pipeline.training.labels import NO_LESION, UNLABELLED, LabelledScan
 
 OUTLINE_CLASSES = {"irf": (0,), "srf": (2, 4), "shrm": (5,)}
 # The teacher's pixels count as lesion above the first probability, and as none under the second.
-SURE, SURE_NOT = 0.55, 0.3
+THRESHOLDS = {"irf": (0.5, 0.3), "srf": (0.45, 0.2), "shrm": (0.3, 0.1)}
 
 
 def lesion_labels(scan: LabelledScan, rows: np.ndarray, teacher: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -29,6 +29,10 @@ def lesion_labels(scan: LabelledScan, rows: np.ndarray, teacher: dict[str, np.nd
             mask = NO_LESION
         else:
             mask = _within_span(name, scan, rows, span, teacher.get(name))
+        if name != "irf" and name in teacher and marks(scan):
+            # A reading misses shallow fluid and faint material, so what the teacher is sure of is left open.
+            missed = binary_dilation(teacher[name] > 0.75, iterations=2) & (mask == 0) & (span == 0)
+            mask = np.where(missed, UNLABELLED, mask).astype(np.int8) if missed.sum() > 150 else mask
         labels[name] = mask
     return labels
 
@@ -52,10 +56,11 @@ def _within_span(
     possible = _between(top, rows[BM], height) & (span != 0)
     mask = np.where(possible, UNLABELLED, 0).astype(np.int8)
     if probability is not None:
-        found = possible & (probability > SURE) & (span == 1)
+        sure, sure_not = THRESHOLDS[name]
+        found = possible & (probability > sure) & (span == 1)
         # Where the reading saw a lesion and the teacher finds none nearby, the teacher is not believed.
         near_found = binary_dilation(found.any(axis=0), iterations=20)
-        mask[possible & (probability < SURE_NOT) & near_found] = 0
+        mask[possible & (probability < sure_not) & near_found] = 0
         mask[found] = 1
     if name == "srf":
         pool = _dark_pool(scan, rows) & (span == 1)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import joblib
@@ -16,7 +16,7 @@ from registration import register
 from self_labels import Copies, copies, self_label, with_readings
 from sources import ANATOMY, RNFL
 
-from oct_pipeline.anatomy import BM, CSI, RPE
+from oct_pipeline.anatomy import BM, CSI
 from oct_pipeline.segmentation.model_file import load_model
 from oct_pipeline.segmentation.network import Network, fold_normalisation
 from oct_pipeline.training.labels import NO_LESION, LabelledScan
@@ -66,10 +66,9 @@ def round_scans(number: int, *, teacher: Path, anchor: Path, work: Path, made: i
     scans += made_from(synthetic.reshaped, [scan for scan in outlined_cysts if scan in whole], 2)
     hosts = [_filled(scan, rows) for scan, rows in labelled if _can_host(scan)]
     foveal = [scan for scan in healthy + hosts if scan.landmarks["fovea"].max() > 0.8]
-    foveal = [scan for scan in foveal if (scan.rows[BM] - scan.rows[RPE]).max() < 25]
     scans += made_from(synthetic.painted, healthy, 10)
     scans += made_from(synthetic.painted, hosts, 11)
-    scans += made_from(synthetic.holed, foveal, 3.5)
+    scans += made_from(partial(synthetic.holed, bridged=number == 1), foveal, 3.5)
     scans += made_from(synthetic.puckered, healthy + hosts, 2)
     scans += made_from(_simulated, healthy, 7)
     scans += made_from(synthetic.unreadable, healthy + hosts, 1.2)
@@ -99,15 +98,9 @@ def _tian(anchor: Network) -> list[LabelledScan]:
 
 
 def real_scans() -> list[LabelledScan]:
-    """Every scan that has a reading or an outlined cyst, and the whole healthy and drusen ones."""
+    """Every scan that has a reading, and the healthy and drusen ones, which need none."""
     scans = [scan for folder in ("kermany", "lesions", "octdl") for scan in sources.unlabelled(folder, set_aside=False)]
-    return [scan for scan in scans if marks(scan) or _needs_no_reading(scan)]
-
-
-def _needs_no_reading(scan: LabelledScan) -> bool:
-    if scan.name.startswith("lesions/"):
-        return 0 in sources.outlines(scan)
-    return sources.diagnosis(scan) in ("NORMAL", "DRUSEN")
+    return [scan for scan in scans if marks(scan) or sources.diagnosis(scan) in ("NORMAL", "DRUSEN")]
 
 
 def _self_labelled(scan: LabelledScan, teacher: Path, anchor: Path, work: Path) -> tuple[LabelledScan, np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 from landmark_labels import landmark_labels
 from lesion_labels import lesion_labels
 from model_readings import choroid_readings, marked_span, marks, surface_readings
-from scipy.ndimage import binary_opening
+from scipy.ndimage import binary_dilation, binary_opening, label
 from sources import ALL_RETINAL, ANATOMY, INL, IPL, LESION_BOUNDS, RNFL, outlines
 from torch.nn import functional
 
@@ -27,7 +27,7 @@ SLACK_PX = 2
 # A reading is good to about this many rows; within that, the network places the surface.
 READING_SD_PX = np.array([2, 3, 2, 2, 2, 2, 4, 2, 2, 2])[:, None, None]
 # Within this distance of the fovea, a cyst lies under the OPL.
-CENTRAL_CYST_MM = 0.15
+CENTRAL_CYST_MM = 0.08
 
 
 class Copies(NamedTuple):
@@ -75,6 +75,8 @@ def self_label(scan: LabelledScan, teacher: Copies, anchor: Copies) -> tuple[Lab
     labels[CSI, np.isfinite(labels[CSI]) & (mean[BM] - mean[RPE] > 45)] = np.nan
     if not scan.name.startswith("kermany/"):
         labels[CSI] = np.nan
+    if "irf" in teacher.lesions:
+        _lift_over_central_cysts(labels, mean, _central_cysts(scan, teacher.lesions["irf"]))
     in_hole = marked_span(scan, "hole", margin_percent=-0.3) == 1
     labels[np.ix_([ILM, RNFL, IPL, INL, OPL, ELM, EZ], in_hole)] = labels[RPE, in_hole]
     labels[1:, marked_span(scan, "disc", margin_percent=-1) == 1] = ABSENT
@@ -100,6 +102,28 @@ def _beyond_the_teacher(scan: LabelledScan, *, knows_conventions: bool) -> np.nd
         if marks(scan).get("hole") == "lamellar":
             unsure[np.ix_([ILM, OPL], near_fovea)] = True
     return unsure
+
+
+def _central_cysts(scan: LabelledScan, probability: np.ndarray) -> np.ndarray:
+    """The pixels of each large cyst that reaches the very centre, as far as they lie near it."""
+    if marks(scan).get("hole"):
+        return np.zeros(scan.grey.shape, bool)
+    regions, _ = label(binary_opening(probability > 0.6, np.ones((5, 3))))
+    central = np.isin(regions, regions[:, _near_fovea(scan, CENTRAL_CYST_MM)]) & (regions > 0)
+    return central & (central.sum(axis=0) >= 14) & _near_fovea(scan, 0.3)
+
+
+def _lift_over_central_cysts(labels: np.ndarray, everywhere: np.ndarray, central: np.ndarray) -> None:
+    """Put the OPL on the roof of central cysts, in place, and leave open how the inner lines get there."""
+    columns = central.any(axis=0)
+    roof = np.maximum(central.argmax(axis=0) - 1.5, everywhere[ILM] + 1)
+    too_deep = columns & (everywhere[OPL] > roof + 3)
+    labels[np.ix_([OPL, INL, IPL], binary_dilation(too_deep, iterations=16))] = np.nan
+    labels[OPL, columns] = np.minimum(everywhere[OPL], roof)[columns]
+    for surface, share in ((INL, 0.85), (IPL, 0.65)):
+        between = everywhere[ILM] + share * (roof - everywhere[ILM])
+        labels[surface, columns] = np.minimum(everywhere[surface], np.maximum(between, roof - 6))[columns]
+    labels[RNFL, labels[RNFL] > labels[IPL]] = np.nan
 
 
 def _near_fovea(scan: LabelledScan, distance_mm: float) -> np.ndarray:
@@ -146,7 +170,7 @@ def _constrained(scores: torch.Tensor, scan: LabelledScan, top: int, cysts: np.n
         inside = np.where(mask[:, columns], np.arange(len(mask))[:, None], np.nan)
         keep_clear(*LESION_BOUNDS[kind], np.fmin.reduce(inside), np.fmax.reduce(inside))
     if cysts is not None:
-        central = (cysts > 0.5) & _near_fovea(scan, CENTRAL_CYST_MM)
+        central = _central_cysts(scan, cysts)
         inside = np.where(central[:, columns], np.arange(len(central))[:, None], np.nan)
         keep_clear(OPL, EZ, np.fmin.reduce(inside), np.fmax.reduce(inside))
     read = surface_readings(scan)[0][: scores.shape[1], columns]

@@ -99,7 +99,7 @@ def puckered(seed: int, scan: LabelledScan) -> LabelledScan:
     return _as_scan(f"puckered/{seed}.png", scan, with_membrane(result, rng))
 
 
-def holed(seed: int, scan: LabelledScan) -> LabelledScan:
+def holed(seed: int, scan: LabelledScan, *, bridged: bool) -> LabelledScan:
     """A full-thickness or a lamellar hole, with swollen edges, in a scan through the fovea."""
     rng = np.random.default_rng(seed)
     points = _from_fovea_mm(scan, rng)
@@ -111,7 +111,9 @@ def holed(seed: int, scan: LabelledScan) -> LabelledScan:
     result = _paint(scan, lesions, rng)
     if rng.random() < 0.25:
         result = with_membrane(result, rng)
-    result, is_open = with_hole(result, scan.landmarks["fovea"].argmax(), full_thickness=full_thickness, rng=rng)
+    result, is_open = with_hole(
+        result, scan.landmarks["fovea"].argmax(), full_thickness=full_thickness, bridged=bridged, rng=rng
+    )
     made = _as_scan(f"holed/{seed}.png", scan, result)
     return dataclasses.replace(made, landmarks={**scan.landmarks, "hole": is_open * 1.0})
 

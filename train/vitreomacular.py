@@ -12,9 +12,12 @@ ABOVE_RPE = [index for index in ALL_RETINAL if index not in (RPE, BM)]
 
 
 def with_hole(
-    painted: Painted, center: float, *, full_thickness: bool, rng: np.random.Generator
+    painted: Painted, center: float, *, full_thickness: bool, bridged: bool, rng: np.random.Generator
 ) -> tuple[Painted, np.ndarray]:
-    """The scan with an hourglass cut out at the column `center`, and the A-scans in which no retina is left."""
+    """The scan with an hourglass cut out at the column `center`, and the A-scans in which no retina is left.
+
+    A `bridged` hole keeps a faint sheet across its mouth, like a hyaloid that is still attached.
+    """
     u = rng.uniform
     grey, rows = painted.grey.copy(), painted.rows.copy()
     height, width = grey.shape
@@ -37,7 +40,7 @@ def with_hole(
     tissue = np.median(grey[band(rows[ILM], rows[OPL], height) > 0.5]) * u(0.75, 1.1)
     textured = tissue * (1 + 0.07 * blotches(rng, grey.shape, 1.5, 1.2))
     grey += gaussian_filter(wall.astype(np.float32), 0.7) * u(0.4, 1) * (textured - grey)
-    emptied = cavity & (np.arange(height)[:, None] > rows[ILM] - 5)
+    emptied = cavity & (retina if bridged else np.arange(height)[:, None] > rows[ILM] - 5)
     grey += gaussian_filter(emptied.astype(np.float32), 0.7) * (_vitreous(painted, rng) - grey)
     if rng.random() < 0.4:
         # An operculum floats over the hole, or a flap still hangs from its edge.

@@ -1,20 +1,27 @@
-"""Finding the fovea."""
+"""Finding the fovea: by the model where it knows the fovea, and otherwise by its pit."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import ndimage
 
-from oct_pipeline.anatomy import BM, ILM, OPL
+from oct_pipeline.biomarkers.foveal_pit import Pit, find_pit
+from oct_pipeline.biomarkers.lattice import STEP_MM, blur, lattice
 from oct_pipeline.biomarkers.sampling import sample
 from oct_pipeline.scan import Geometry, Surfaces
 
 MIN_CONFIDENCE = 0.4
-_STEP_MM = 0.05
-_RIM_MM = 0.9
-_FULL_DEPTH_UM = 100.0
+# A pit is believed this near the scan's centre, a plain pit up to the second distance, and none beyond.
 _NEAR_MM, _FURTHEST_MM = 0.75, 2.0
-_PLAIN_CONFIDENCE, _PLAIN_FLOOR_UM = 0.8, 70.0
+# The model's evidence counts as belonging to its peak within this distance.
+_PEAK_MM = 0.55
+# The model's answer is at least this high at a fovea that it is sure of.
+_SURE_PEAK = 0.8
+# The fovea lies about 3.5 mm from the disc's edge; nothing nearer than this can be the fovea.
+_FROM_DISC_MM = 1.5
+# A plain pit that is this close to the model's answer is the same place, measured more finely.
+_SAME_PLACE_MM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,61 +37,44 @@ class Fovea:
 
 
 def find_fovea(surfaces: Surfaces, geometry: Geometry) -> Fovea:
-    """Look for a pit in the inner retina that has a rim on every side.
+    pit = find_pit(surfaces, geometry)
+    if "fovea" not in surfaces.landmarks:
+        return _from_pit(pit, geometry)
+    fovea = _from_model(surfaces, geometry)
+    if pit.is_plain and np.linalg.norm(pit.position_mm - fovea.position_mm) <= _SAME_PLACE_MM:
+        return Fovea(pit.position_mm, fovea.confidence)
+    return fovea
 
-    The thinnest retina is often elsewhere: in atrophy, at the edge of the scan, or anywhere but over a lesion. The
-    inner layers part at the fovea whatever lies beneath them. Without an OPL line, ILM to BM has to serve.
-    Confidence grows with the pit's depth and falls if a second pit rivals it.
+
+def _from_pit(pit: Pit, geometry: Geometry) -> Fovea:
+    """Beside a swollen fovea, and at the optic disc, there are dips that look like a pit.
+
+    So the further a pit lies from where the patient was fixating, the plainer it has to be.
     """
-    rows = surfaces.rows
-    layered = bool(rows[OPL].isfinite().sum() > rows[BM].isfinite().sum() / 2)
-    points = _lattice(geometry)
-    thickness_um = ((rows[OPL] if layered else rows[BM]) - rows[ILM]) * geometry.axial_um
-    floor = _blur(sample(thickness_um[None], geometry, points)[0].cpu().numpy(), 0.08)
-    rim = _rim(_blur(floor, 0.12), is_line=geometry.bscans == 1)
-    depth = np.nan_to_num(rim - floor).clip(min=0)
-    if layered:
-        # A dip between two swellings is deep too, but its floor is not thin.
-        depth *= np.nan_to_num(2 * depth / np.maximum(rim, 1)).clip(max=1)
-    # Fixation is usually near the scan's centre, which settles close calls.
-    score = depth / (1 + (np.linalg.norm(points - geometry.center_mm, axis=2) / 4) ** 2)
+    from_center_mm = np.linalg.norm(pit.position_mm - geometry.center_mm)
+    if from_center_mm <= (_FURTHEST_MM if pit.is_plain else _NEAR_MM):
+        return Fovea(pit.position_mm, pit.confidence)
+    return Fovea(pit.position_mm, min(pit.confidence, MIN_CONFIDENCE / 2))
+
+
+def _from_model(surfaces: Surfaces, geometry: Geometry) -> Fovea:
+    """The middle of the highest peak of the model's answer, over all the B-scans together.
+
+    Confidence is the share of the evidence that lies in that peak, and is less if the peak is low.
+    """
+    points = lattice(geometry)
+    nearness = surfaces.landmarks["fovea"]
+    disc = surfaces.landmarks.get("disc", torch.zeros_like(nearness))
+    nearness_map, disc_map = sample(torch.stack([nearness, disc]), geometry, points).cpu().numpy()
+    score = np.nan_to_num(blur(nearness_map, 0.1))
+    in_disc = np.nan_to_num(blur(disc_map, 0.2)) > 0.6
+    if in_disc.any():
+        score[ndimage.distance_transform_edt(~in_disc, STEP_MM) < _FROM_DISC_MM] = 0
     best = np.unravel_index(score.argmax(), score.shape)
     if score[best] <= 0:
         return Fovea(geometry.center_mm, 0.0)
-    distance = np.linalg.norm(points - points[best], axis=2)
-    rival = score[distance > _RIM_MM].max(initial=0) / score[best]
-    bottom = np.nan_to_num(floor[best] + 0.3 * depth[best] - floor).clip(min=0) * (distance < 0.5)
-    position = np.average(points.reshape(-1, 2), axis=0, weights=bottom.ravel() + 1e-6 * (distance.ravel() == 0))
-    confidence = min(depth[best] / _FULL_DEPTH_UM, 1) * (1 - rival**2)
-    # Beside a swollen fovea, and at the optic disc, there are dips that look like a pit. Far from where the patient
-    # was fixating, only a plain pit with a thin, measurable floor counts.
-    from_center_mm = np.linalg.norm(position - geometry.center_mm)
-    is_plain = confidence >= _PLAIN_CONFIDENCE and (not layered or floor[best] <= _PLAIN_FLOOR_UM)
-    if from_center_mm > _FURTHEST_MM or (from_center_mm > _NEAR_MM and not is_plain):
-        confidence = min(confidence, MIN_CONFIDENCE / 2)
-    return Fovea(position, float(confidence))
-
-
-def _lattice(geometry: Geometry) -> np.ndarray:
-    """Evenly spaced points over the scan, shape (across, along, 2)."""
-    length_mm = geometry.ascans * geometry.lateral_um / 1000
-    extents_mm = length_mm if geometry.pattern == "radial" else np.ptp(geometry.offsets_mm), length_mm
-    across, along = (np.arange(-(half := int(extent / 2 / _STEP_MM)), half + 1) * _STEP_MM for extent in extents_mm)
-    return geometry.center_mm + across[:, None, None] * geometry.across + along[:, None] * geometry.along
-
-
-def _blur(values: np.ndarray, sd_mm: float) -> np.ndarray:
-    known = np.isfinite(values)
-    total, weight = (ndimage.gaussian_filter(part, sd_mm / _STEP_MM) for part in (np.nan_to_num(values), 1.0 * known))
-    return np.where(known, total / np.maximum(weight, 1e-9), np.nan)
-
-
-def _rim(values: np.ndarray, *, is_line: bool) -> np.ndarray:
-    """The low side of a ring around each point; NaN where much of the ring was not scanned."""
-    reach = round(_RIM_MM / _STEP_MM)
-    padded = np.pad(values, reach, constant_values=np.nan)
-    angles = np.linspace(0, 2 * np.pi, 2 if is_line else 12, endpoint=False)
-    shifts = reach + np.round(reach * np.stack([np.sin(angles), np.cos(angles)], axis=1)).astype(int)
-    ring = np.stack([padded[y : y + values.shape[0], x : x + values.shape[1]] for y, x in shifts])
-    low_side = np.sort(ring, axis=0)[0 if is_line else 1]
-    return np.where(np.isfinite(ring).mean(axis=0) > 0.55, low_side, np.nan)
+    in_peak = np.linalg.norm(points - points[best], axis=2) <= _PEAK_MM
+    top = (score - 0.4 * score[best]).clip(min=0)
+    position = np.average(points[in_peak], axis=0, weights=top[in_peak])
+    share = top[in_peak].sum() / top.sum()
+    return Fovea(position, float(share**2 * min(score[best] / _SURE_PEAK, 1)))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from oct_pipeline.anatomy import BM, EZ, ILM, OPL, RPE
-from oct_pipeline.scan import Scan, Surfaces
+from oct_pipeline.scan import Geometry, Scan, Surfaces
 
 MIN_RETINA_SHARE = 0.4
 FAIL_CONFIDENCE = 0.5
@@ -33,6 +33,14 @@ def ascan_confidence(surfaces: Surfaces) -> torch.Tensor:
     return surfaces.confidence[[ILM, BM]].amin(dim=0).fmin(surfaces.confidence[RPE]).where(has_retina, torch.nan)
 
 
+def hole_width_um(surfaces: Surfaces, geometry: Geometry) -> float:
+    """The most that any B-scan shows of a full-thickness hole: A-scans that the model names so, and left bare."""
+    if "hole" not in surfaces.landmarks:
+        return 0.0
+    is_bare = (surfaces.landmarks["hole"] > 0.5) & ~(surfaces.rows[RPE] > surfaces.rows[ILM])
+    return float(is_bare.sum(dim=1).max()) * geometry.lateral_um
+
+
 def check_segmentation(scan: Scan, surfaces: Surfaces, center_mm: np.ndarray) -> Reasons:
     """What is wrong or doubtful in the surfaces of a scan whose grid is centred on `center_mm`."""
     retina_share = float(surfaces.rows[[ILM, BM]].isfinite().all(dim=0).float().mean())
@@ -53,6 +61,8 @@ def check_segmentation(scan: Scan, surfaces: Surfaces, center_mm: np.ndarray) ->
     in_core = float((per_ascan[core] < DOUBTFUL_CONFIDENCE).float().mean())
     inner = float((surfaces.confidence[[OPL, EZ]][:, core] < DOUBTFUL_CONFIDENCE).any(dim=0).float().mean())
     concerns = []
+    if (hole_um := hole_width_um(surfaces, scan.geometry)) > 0:
+        concerns.append(f"macular_hole ({hole_um:.0f} um wide)")
     if not MIN_RETINA_UM < median_um < MAX_RETINA_UM:
         concerns.append(f"unusual_thickness (median {median_um:.0f} um)")
     if doubtful > REVIEW_DOUBTFUL_SHARE:
