@@ -97,4 +97,7 @@ def write_xml(folder, scan, suffix="png"):
 def labelled(patient="a", number=0, lateral_um=11.5):
     geometry = raster(1, ascans=192, lateral_um=lateral_um, shift_mm=(0, number / 3))
     rows = ramp_rows(geometry)[:, 0].astype(np.float32)
-    return LabelledScan(f"{patient}/{number}.png", patient, ramp_phantom(geometry).grey[0], rows, AXIAL_UM, lateral_um)
+    grey = ramp_phantom(geometry).grey[0]
+    # No two patients share an image.
+    grey[-1, -1] = ord(patient[0])
+    return LabelledScan(f"{patient}/{number}.png", patient, grey, rows, AXIAL_UM, lateral_um)

@@ -33,6 +33,13 @@ def test_labels_read_back_with_their_gaps(tmp_path):
         ("a/0.csv", "ascan,ilm\n192,50", "0 to 191"),
         ("a/0.csv", "ascan,ilm\n0,-1", "outside the image"),
         ("a/0.csv", "ascan,top\n0,5", "labels no surface"),
+        ("a/0.csv", "ascan,ilm,nfl\n0,5,9", 'column "nfl", which would not be used'),
+        ("a/0.csv", "ascan,opl,rnfl\n0,30,40", "opl lies above"),
+        ("labels.csv", "image,patient,axial_um,lateral_um,fovea\na/0.png,a,3.9,11,192", "0 to 191"),
+        ("labels.csv", "image,patient,axial_um,lateral_um,hole\na/0.png,a,3.9,11,9", "span of A-scans"),
+        ("anatomy.csv", "name,kind\nspot,stain", "line 2.*surface or lesion"),
+        ("anatomy.csv", "name,kind,under\nilm,surface,opl", "is taken"),
+        ("anatomy.csv", "name,kind,under,above\nspot,lesion,bm,ilm", "first must be above"),
     ],
 )
 def test_bad_labels_are_refused_with_their_cause(folder, file, text, cause):
@@ -46,11 +53,19 @@ def test_bad_labels_are_refused_with_their_cause(folder, file, text, cause):
     st.integers(0, 99),
 )
 def test_no_patient_straddles_the_split(patients, seed):
-    scan = labelled()
-    scans = [dataclasses.replace(scan, patient=patient) for patient in patients]
+    scans = [labelled(patient) for patient in patients]
     training, validation = split_by_patient(scans, validation_share=0.2, seed=seed)
     assert len(training) + len(validation) == len(scans)
     assert not {s.patient.lower() for s in training} & {s.patient.lower() for s in validation}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ids_that_look_alike_or_share_an_image_stay_on_one_side(seed):
+    copy = dataclasses.replace(labelled("a"), patient="unrelated")
+    scans = [labelled("a"), copy, labelled("007"), labelled("7"), labelled("b"), labelled("c")]
+    held_out = {scan.patient for scan in split_by_patient(scans, validation_share=0.5, seed=seed)[1]}
+    assert ("a" in held_out) == ("unrelated" in held_out)
+    assert ("007" in held_out) == ("7" in held_out)
 
 
 def test_a_patient_marked_for_both_sides_is_refused():
@@ -108,7 +123,7 @@ def test_a_coloured_mask_of_merged_layers_labels_only_their_borders(tmp_path):
         ("0,background\n1,onl", "holds the value 2"),
         ("0,background\n1,onl\n2,inner_retina", "out of depth order"),
         ("0,background\n1,onl+os\n2,rpedc", "not neighbouring"),
-        ("0,background\n1,rnfl", "line 3.*choose from"),
+        ("0,background\n1,nerves", "line 3.*choose from"),
     ],
 )
 def test_a_mask_whose_meaning_is_unclear_is_refused(tmp_path, classes, cause):
@@ -151,3 +166,35 @@ def test_a_results_folder_gives_the_scans_that_passed_and_finds_moved_exports(tm
     with pytest.raises(InputError, match="--exports"):
         read_dataset(tmp_path / "out")
     assert len(read_dataset(tmp_path / "out", exports=tmp_path / "archive")[0]) == 13
+
+
+def test_lesions_and_landmarks_are_read_with_any_subset_labelled(tmp_path, caplog):
+    mask = np.zeros((64, 100), np.uint8)
+    mask[10:20, 30:50], mask[:, 90:] = 1, 128
+    for name, pixels in (("i", np.full(mask.shape, 9, np.uint8)), ("spots", mask)):
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    (tmp_path / "anatomy.csv").write_text("Name;Kind;Under;Above\nExudate;Lesion;ILM;EZ")
+    (tmp_path / "labels.csv").write_text(
+        "image,patient,axial_um,lateral_um,Exudate,srf,fovea,hole,druse\n"
+        "i.png,a,3.9,10,spots.png,None,40,38 to 42,d.png\ni.png,b,3.9,10,,,none,,"
+    )
+    first, second = read_labelled(tmp_path)
+    assert "not used: druse" in caplog.text
+    assert (first.anatomy.lesion_names, first.anatomy.lesion("exudate").bottom) == (("srf", "exudate"), "ez")
+    assert np.bincount(first.lesions["exudate"].ravel() + 1).tolist() == [640, 6400 - 840, 200]
+    assert (first.lesions["srf"].any(), second.lesions) == (False, {})
+    assert first.landmarks["fovea"][[40, 70]] == pytest.approx([1, np.exp(-0.5)])
+    assert np.flatnonzero(first.landmarks["hole"]).tolist() == [38, 39, 40, 41, 42]
+    assert not second.landmarks["fovea"].any()
+
+
+def test_a_class_mask_gives_inner_surfaces_and_lesions(tmp_path):
+    mask = np.repeat([0, 1, 2, 3, 4, 5, 0], [4, 3, 6, 5, 4, 12, 6])[:, None].repeat(16, axis=1)
+    mask[14:17, 2:6] = 9
+    with_mask(tmp_path, mask, "0,background\n1,rnfl\n2,gcipl\n3,inl\n4,opl\n5,onl+is\n9,unlabelled")
+    (tmp_path / "classes.csv").write_text((tmp_path / "classes.csv").read_text().replace("layers", "layers,lesion"))
+    (tmp_path / "classes.csv").write_text((tmp_path / "classes.csv").read_text().replace("9,unlabelled", "9,,irf"))
+    (scan,) = read_labelled(tmp_path)
+    lines = dict(zip(scan.anatomy.surface_names, scan.rows[:, 3].tolist(), strict=True))
+    assert [lines[name] for name in ("ilm", "rnfl", "ipl", "inl", "opl", "ez")] == [3.5, 6.5, 12.5, 17.5, 21.5, 33.5]
+    np.testing.assert_array_equal(scan.lesions["irf"], mask == 9)

@@ -1,6 +1,9 @@
+import dataclasses
+
 import numpy as np
 import pytest
-from phantoms import AXIAL_UM, CENTER_MM, anatomical_mm, as_surfaces, banded, ramp_phantom, ramp_rows, raster
+import torch
+from phantoms import AXIAL_UM, CENTER_MM, anatomical_mm, as_surfaces, banded, ramp_phantom, ramp_rows, raster, star
 
 from oct_pipeline import SimulatedEye, device_surfaces, measure
 from oct_pipeline.biomarkers.fovea import find_fovea
@@ -74,3 +77,39 @@ def test_a_dip_far_from_the_scan_centre_is_not_a_fovea(at_mm, depth_um):
     rows = ramp_rows(geometry)
     rows[0] += pit(geometry, at_mm, depth_um)
     assert measure(banded(geometry, rows), as_surfaces(rows)).center == "scan"
+
+
+def with_landmarks(geometry, **peaks):
+    """Ramps without a pit, and for each landmark bumps (x_mm, y_mm, height) around `CENTER_MM`."""
+    landmarks = {
+        name: torch.tensor(sum(pit(geometry, (x, y), height * AXIAL_UM, 0.42) for x, y, height in bumps)).float()
+        for name, bumps in peaks.items()
+    }
+    return dataclasses.replace(as_surfaces(ramp_rows(geometry)), landmarks=landmarks)
+
+
+@pytest.mark.parametrize("geometry", [raster(25), raster(49, degrees=90), star(12)])
+def test_the_models_answers_on_all_the_bscans_vote_for_one_place(geometry):
+    fovea = find_fovea(with_landmarks(geometry, fovea=[(0.6, -0.35, 0.9), (-2, 1, 0.3)]), geometry)
+    assert fovea.confidence > 0.9
+    assert np.linalg.norm(fovea.position_mm - CENTER_MM - (0.6, -0.35)) < 0.04
+
+
+@pytest.mark.parametrize("bumps", [[(0, 0, 0.15)], [(-1, 0, 0.9), (1, 0, 0.9)]])
+def test_a_faint_or_divided_answer_is_no_finding(bumps):
+    assert not find_fovea(with_landmarks(raster(49), fovea=bumps), raster(49)).found
+
+
+def test_the_disc_is_never_the_fovea():
+    geometry = raster(49)
+    surfaces = with_landmarks(geometry, fovea=[(2.2, 0, 1), (-1.5, 0, 0.6)], disc=[(2.5, 0, 3)])
+    assert find_fovea(surfaces, geometry).position_mm - CENTER_MM == pytest.approx((-1.5, 0), abs=0.04)
+
+
+def test_a_swollen_fovea_is_found_without_a_pit(segmenter):
+    eye = SimulatedEye(seed=8, lesions=("cysts",), fovea_mm=(5.1, 4.4))
+    scan, rows = eye.scan(raster(1, ascans=512, lateral_um=11.5))
+    result = measure(scan, segmenter(scan))
+    assert (rows[5] - rows[0])[0, 317] * AXIAL_UM > 400
+    assert result.center == "fovea"
+    assert abs(result.center_mm[0] - 5.1) < 0.2

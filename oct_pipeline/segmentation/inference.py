@@ -12,9 +12,10 @@ from torch.nn import functional
 from oct_pipeline.anatomy import CSI
 from oct_pipeline.intensity import with_gain
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM, Scan, Surfaces
-from oct_pipeline.segmentation.choroid import steady_choroid
+from oct_pipeline.segmentation.choroid import steady_choroid, without_shadowed_choroid
 from oct_pipeline.segmentation.conventions import apply_conventions
 from oct_pipeline.segmentation.decoding import decode
+from oct_pipeline.segmentation.flattening import bend_rows, shifted_up
 from oct_pipeline.segmentation.model_file import Model, load_model
 from oct_pipeline.segmentation.network import CELL_PX, COLUMN_MULTIPLE, LATERAL_UM, ROW_MULTIPLE, fold_normalisation
 from oct_pipeline.segmentation.preparation import (
@@ -75,7 +76,8 @@ class Segmenter:
     @torch.no_grad()
     def __call__(self, scan: Scan) -> Surfaces:
         anatomy = self.model.network.anatomy
-        found = self._segment_in_batches(scan)
+        grey = to_device(scan.grey, self.device)
+        found = self._segment_in_batches(grey, _network_size(scan))
         rows, confidence, presence, landmarks, lesions = (part.transpose(0, 1) for part in found)
         scanned = to_device(np.asarray(scan.valid.any(axis=1)), self.device)
         measurable = scanned & (presence > 0.5) & (rows > 0) & (rows < scan.grey.shape[1] - 1)
@@ -86,12 +88,11 @@ class Segmenter:
             lesions=dict(zip(anatomy.lesion_names, lesions, strict=True)),
             landmarks=dict(zip(anatomy.landmarks, landmarks * scanned, strict=True)),
         )
-        return steady_choroid(apply_conventions(surfaces, scan.geometry), scan.geometry)
+        surfaces = steady_choroid(apply_conventions(surfaces, scan.geometry), scan.geometry)
+        return without_shadowed_choroid(surfaces, grey, scan.geometry)
 
-    def _segment_in_batches(self, scan: Scan) -> _Found:
+    def _segment_in_batches(self, grey: Tensor, size: tuple[int, int]) -> _Found:
         """If the GPU runs out of memory, this scan and later ones go on in batches of half the size."""
-        grey = to_device(scan.grey, self.device)
-        size = _network_size(scan)
         while True:
             try:
                 batches = [self._segment(batch, size) for batch in grey.split(self._batch)]
@@ -109,6 +110,11 @@ class Segmenter:
         images = resample(grey[:, None].float(), size)
         blocks = block_means(images)
         gain = levelling_gain(blocks)
+        bend = images.new_zeros(count, size[1])
+        if self.model.flattens:
+            bend = bend_rows(with_gain(blocks, gain), size[1])
+            images = shifted_up(images, bend)
+            blocks = block_means(images)
         tops, heights = tissue_windows(with_gain(blocks, gain))
         images = functional.pad(images, (0, 0, 0, -images.shape[2] % ROW_MULTIPLE))
 
@@ -123,13 +129,16 @@ class Segmenter:
             windows = channels_last(with_gain(windows, gain[group]).to(self._dtype))
             scores = network.scores_as_trained(windows, self.model.training)
             decoded = torch.stack(decode(scores.surfaces, anatomy, self.model.surfaces))
-            decoded[1:, :, CSI] *= decoded[0, :, CSI] < window_rows - _EDGE_ROWS
-            group_tops = decoded.new_tensor([tops[index] for index in group])
-            decoded[0] += group_tops[:, None, None]
+            # For each column, the image's row at which the window begins.
+            starts = (bend[group] + bend.new_tensor([tops[index] for index in group])[:, None])[:, None]
+            cell_starts = stretch_columns(starts, cells)
+            seen_rows = (images.shape[2] - cell_starts[:, 0]).clamp(max=window_rows)
+            decoded[1:, :, CSI] *= decoded[0, :, CSI] < seen_rows - _EDGE_ROWS
+            decoded[0] += cell_starts
             lines[:, group] = decoded
             landmarks[group] = scores.landmarks.float().sigmoid()
             if anatomy.lesions:
-                lesions[group] = _lesion_masks(scores.lesions.float(), group_tops, size, (height, width))
+                lesions[group] = _lesion_masks(scores.lesions.float(), starts, size, (height, width))
 
         rows, confidence, presence = (stretch_columns(part, width) for part in lines)
         landmarks = stretch_columns(landmarks, width) if anatomy.landmarks else rows[:, :0]
@@ -145,8 +154,8 @@ def _network_size(scan: Scan) -> tuple[int, int]:
     return rows, columns
 
 
-def _lesion_masks(logits: Tensor, tops: Tensor, size: tuple[int, int], shape: tuple[int, int]) -> Tensor:
-    """Masks (image, lesion, row, ascan) of a scan's own `shape`, from log-odds on windows that begin at `tops`."""
+def _lesion_masks(logits: Tensor, starts: Tensor, size: tuple[int, int], shape: tuple[int, int]) -> Tensor:
+    """Masks (image, lesion, row, ascan) of a scan's own `shape`, from log-odds on windows that begin at `starts`."""
     count, classes, cell_rows, _ = logits.shape
     masks = logits.new_zeros((count, classes, *shape), dtype=torch.bool)
     # Most B-scans have no lesion, and only the others are enlarged.
@@ -155,8 +164,8 @@ def _lesion_masks(logits: Tensor, tops: Tensor, size: tuple[int, int], shape: tu
         wide = stretch_columns(logits[image, lesion], shape[1])
         wide = functional.pad(wide, (0, 0, 1, 1), value=-1.0)
         network_rows = rescale_rows(torch.arange(shape[0], device=logits.device).float(), size[0] / shape[0])
-        cell = rescale_rows(network_rows[:, None] - tops[image, None, None], 1 / CELL_PX) + 1
-        cell = cell.clamp(0, cell_rows + 0.999).expand(-1, -1, shape[1])
+        cell = rescale_rows(network_rows[:, None] - stretch_columns(starts[image], shape[1]), 1 / CELL_PX) + 1
+        cell = cell.clamp(0, cell_rows + 0.999)
         upper = cell.long()
         masks[image, lesion] = wide.gather(1, upper).lerp(wide.gather(1, upper + 1), cell - upper) > 0
     return masks

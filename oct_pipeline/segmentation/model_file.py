@@ -32,6 +32,8 @@ class Model:
     """The surfaces that it was taught; the others are unmeasurable."""
     training: Mapping[str, Any]
     sha256: str
+    flattens: bool = True
+    """Whether B-scans are flattened for it. Those of formats 1 and 2 were checked without, and keep their numbers."""
 
 
 def model_bytes(network: Network, *, surfaces: tuple[str, ...] | None = None, training: Mapping[str, Any]) -> bytes:
@@ -82,4 +84,4 @@ def load_model(model: str | Path) -> Model:
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is not a model written by `oct-pipeline train`") from error
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Model(network.eval(), tuple(about["surfaces"]), about["training"], digest)
+    return Model(network.eval(), tuple(about["surfaces"]), about["training"], digest, about["format_version"] >= 3)
