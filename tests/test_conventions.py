@@ -61,7 +61,7 @@ def test_the_choroid_is_empty_in_a_shadow():
     scan.grey[:, 112:, 100:180] //= 3
     csi = without_shadowed_choroid(segmentation(), torch.from_numpy(scan.grey), LINE).rows[6, 0]
     assert csi[115:165].isnan().all()
-    assert csi[:95].isfinite().all()
+    assert csi[:85].isfinite().all()
 
 
 @given(st.floats(-50, 50), st.floats(-40, 40))

@@ -1,0 +1,1 @@
+"""The figures of the model card, a file for each kind."""
