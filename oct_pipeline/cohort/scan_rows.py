@@ -18,14 +18,14 @@ SCANS = "scans"
 METHOD_COLUMNS = ("segmenter", "reflectivity", "settings", "method")
 """Together they hold everything that moves a feature, other than the eye."""
 PICTURE_COLUMN = "bscan_picture"
-_KEPT = ["scan_id", "source", "qc", "qc_reasons", *METHOD_COLUMNS, "review", "corrected"]
+_KEPT = ["scan_id", "source", "qc", "qc_reasons", *METHOD_COLUMNS, "review", "corrected", "missing_reasons"]
 
 
 def is_bookkeeping(column: str, *, has_scans: bool) -> bool:
     """Whether a column is about the row rather than the eye. Without scans, `method` is the clinic's own."""
     if column in ("settings", "method"):
         return has_scans
-    named = column in (*_KEPT, "date", PICTURE_COLUMN, "simulated", "missing_reasons")
+    named = column in (*_KEPT, "date", PICTURE_COLUMN, "simulated")
     return named or bool(re.fullmatch(r".*_days_apart|column_\d+|Unnamed: \d+", column))
 
 
@@ -64,13 +64,15 @@ def row_for_each_visit(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]
     used = ranked[~spare].set_index(visit[~spare])
 
     rows = used[~used.index.duplicated()].sort_index()
-    rows = rows[[*_VISIT, *_KEPT, *feature_names(features)]].copy()
+    rows = rows[list(dict.fromkeys([*_VISIT, *_KEPT, *feature_names(features)]))].copy()
     subfoveal = {}
     for axis, sides in AXES.items():
         line = used[used["kind"] == axis].reindex(rows.index)
         for name in POINTS:
             if name.split("_")[1] in sides:
                 rows[name] = line[name].fillna(rows[name])
+        if axis == "horizontal":
+            rows["cvi_subfoveal"] = line["cvi_subfoveal"].fillna(rows["cvi_subfoveal"])
         subfoveal[f"choroid_subfoveal_{axis}"] = line["choroid_subfoveal"]
     lines = pd.DataFrame(subfoveal)
     rows["choroid_subfoveal"] = lines.mean(axis=1).fillna(rows["choroid_subfoveal"])

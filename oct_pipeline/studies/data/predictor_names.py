@@ -8,10 +8,13 @@ from oct_pipeline.cohort.acuity import LETTERS_ENDING
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.scan_rows import is_bookkeeping
 from oct_pipeline.columns import OCT270
+from oct_pipeline.endpoint_columns import TRIAL_ENDPOINTS
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import StudyConfig
 from oct_pipeline.studies.data.derived import sources
 from oct_pipeline.tables.headers import plain
+
+_GROUPS = {"@oct270": OCT270, "@endpoints": TRIAL_ENDPOINTS}
 
 
 def chosen_predictors(table: ClinicTable, config: StudyConfig, *, outcome: Collection[str]) -> list[str]:
@@ -30,8 +33,8 @@ def chosen_predictors(table: ClinicTable, config: StudyConfig, *, outcome: Colle
         return any(stem(source) in barred for source in sources(config, name))
 
     def matching(pattern: str) -> list[str]:
-        if pattern == "@oct270":
-            return [table.require(name) for name in OCT270]
+        if pattern in _GROUPS:
+            return [table.require(name) for name in _GROUPS[pattern]]
         if pattern in config.derived and not table.find(pattern):
             return [pattern]
         if pattern in table.columns or not re.search(r"[*?[]", pattern):
