@@ -1,7 +1,9 @@
-"""The forecast study: python benchmarks/forecast.py [accuracy] [studies] [protocol]
+"""The forecast study: python benchmarks/forecast.py [accuracy] [studies] [protocol] [ngboost]
 
 `accuracy` sets our NGBoost against a random forest and quantile boosting on the Moorfields tables. `studies` times the
-command. `protocol` times one of the 960 outer folds of the paper's protocol against plain grid searches, on one core.
+command. `protocol` times the lasso, PCR and the forest in one of the 960 outer folds of the paper's protocol, against
+plain grid searches of the same models on one core. `ngboost` does so against the library's stock booster, which is not
+like for like: ours has other trees, caps each step and does no line search.
 """
 
 import warnings
@@ -74,10 +76,16 @@ def studies(scratch: Path) -> None:
 
 
 def protocol(scratch: Path) -> None:
-    config, table = (
-        load_config({"preset": "injection-forecast", "protocol": "paper"}),
-        simulated_table("injection-forecast"),
-    )
+    _against_grid_searches(["lasso", "pcr", "random_forest"])
+
+
+def ngboost(scratch: Path) -> None:
+    _against_grid_searches(["ngboost"])
+
+
+def _against_grid_searches(names: list[str]) -> None:
+    config = load_config({"preset": "injection-forecast", "protocol": "paper"})
+    table = simulated_table("injection-forecast")
     train = table.iloc[outer_splits(pd.factorize(table["patient"])[0], config)[0][0][0]]
     fresh = pd.concat([simulated_table("injection-forecast", seed) for seed in range(1, 21)])
     (x, y), (new, truth) = (
@@ -105,7 +113,8 @@ def protocol(scratch: Path) -> None:
     }
     times = []
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        for name, (model, grid) in plain.items():
+        for name in names:
+            model, grid = plain[name]
             # The first fit compiles and imports.
             ours = forecaster(name, config, seed=0).fit(x[:20, :5], y[:20])
             theirs = GridSearchCV(
@@ -119,10 +128,10 @@ def protocol(scratch: Path) -> None:
             )
     ours, theirs = np.sum(times, axis=0)
     print(
-        f"All four: ratio {theirs / ours:.0f}; 960 folds take {ours * 960 / 3600:.1f} against {theirs * 960 / 3600:.0f}"
+        f"Together: ratio {theirs / ours:.0f}; 960 folds take {ours * 960 / 3600:.1f} against {theirs * 960 / 3600:.0f}"
         " CPU hours"
     )
 
 
 if __name__ == "__main__":
-    main({"accuracy": accuracy, "studies": studies, "protocol": protocol})
+    main({"accuracy": accuracy, "studies": studies, "protocol": protocol, "ngboost": ngboost})

@@ -1,7 +1,8 @@
-"""The trajectory study: python benchmarks/trajectory.py [subsets] [peers] [coverage] [amelia]
+"""The trajectory study: python benchmarks/trajectory.py [subsets] [large] [peers] [coverage] [eyes] [amelia]
 
-`subsets` times the command on 19 predictors, and one large fit. `peers` times lme4 and statsmodels beside us, on one
-core. `coverage` simulates gaps. `amelia` pools a real table in R too. R needs lme4 and Amelia.
+`subsets` times the command on 19 predictors, with one eye and with both; `large` times it with gaps, and one large fit.
+`peers` times lme4 and statsmodels beside us, on one core. `coverage` simulates gaps, and `eyes` does so with both eyes.
+`amelia` pools a real table in R too. R needs lme4 and Amelia.
 """
 
 import io
@@ -54,12 +55,23 @@ def subsets(scratch: Path) -> None:
     table, rng = pd.read_csv(tables() / "lme4_reference/input.csv"), np.random.default_rng(0)
     patient = pd.factorize(table["subject"])[0]
     extra = {f"x{k}": rng.normal(size=len(table))[patient if k % 2 else slice(None)] for k in range(6)}
-    table.assign(**extra).to_csv(scratch / "t.csv", index=False)
+    one_eye = table.assign(**extra)
+    both_eyes = one_eye.assign(subject=patient // 2, eye=np.where(patient % 2, "OS", "OD"))
     names = json.dumps([*NAMES, "weeks_since_inj", "prior_visits", "inj_today", *extra])
     (scratch / "c.toml").write_text(
         f'kind="trajectory"\ntarget="va"\npatient="subject"\ntime="time"\npredictors={names}'
     )
+    for name, visits in {"one": one_eye, "both": both_eyes}.items():
+        visits.to_csv(scratch / "t.csv", index=False)
+        cost = command("study", scratch / "c.toml", "--table", scratch / "t.csv", "--out", scratch / name)
+        fits = pd.read_parquet(scratch / name / "subsets.parquet")
+        print(
+            f"{len(fits):,} subsets, {name} of a patient's eyes: {cost.wall_s:.0f} s, {cost.cpu_s:.0f} CPU s,"
+            f" {cost.peak_gb:.2f} GB; {fits['unconverged'].sum()} unconverged"
+        )
 
+
+def large(scratch: Path) -> None:
     visits = pd.read_csv(tables() / "moorfields_amd_12y/amd.csv")
     visits["va"] = visits["va"].fillna(visits["va"].median())
     x = pd.get_dummies(visits.drop(columns=["patID", "va", "avdays_induc"]), drop_first=True).to_numpy(float)
@@ -68,12 +80,6 @@ def subsets(scratch: Path) -> None:
         for _ in range(2)
     ]
     print(f"One REML fit of {len(x):,} visits and {x.shape[1]} columns: {times[1]:.2f} CPU s")
-    cost = command("study", scratch / "c.toml", "--table", scratch / "t.csv", "--out", scratch / "out")
-    fits = pd.read_parquet(scratch / "out/subsets.parquet")
-    print(
-        f"The study of {len(fits):,} subsets: {cost.wall_s:.0f} s, {cost.peak_gb:.2f} GB; {fits['unconverged'].sum()}"
-        " unconverged"
-    )
     print(
         "With gaps, five imputations and their stack:"
         f" {command('study', 'acuity-predictors', '--out', scratch / 'gaps').wall_s:.0f} s"
@@ -123,6 +129,29 @@ def coverage(scratch: Path, count: int = 400) -> None:
         print(f"impute_by_patient = {by_patient}: intercept, time, patient's, visit's, yes-or-no: {shares}")
 
 
+def eyes(scratch: Path, count: int = 200) -> None:
+    """Both eyes of 60 patients at four visits, with gaps in a patient's, an eye's and a visit's number."""
+    truth = np.array([50, -2, 2, 3, 2])
+    eye = np.arange(480) // 4
+    groups, time = eye // 2, np.tile(np.arange(4) / 2, 120)
+    imputer = Imputer(np.arange(4), np.zeros(4, bool), np.tile([[-np.inf], [np.inf]], 4), True)
+    hits = []
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        age, alike, shared = rng.normal(size=(3, 60))[:, groups]
+        level, own, intercept, slope = rng.normal(size=(4, 120))[:, eye]
+        x = np.c_[time, age, level + alike, own + rng.normal(size=480)]
+        y = truth[0] + x @ truth[1:] + 3 * shared + 2 * intercept + 1.5 * slope * time + rng.normal(0, 2, 480)
+        x[(rng.random(60) < np.where(y[::8] < 49, 0.3, 0.1))[groups], 1] = np.nan
+        x[(rng.random(120) < np.where(y[::4] < 49, 0.3, 0.1))[eye], 2] = np.nan
+        x[rng.random(480) < np.where(y > 47, 0.35, 0.15), 3] = np.nan
+        copies = [imputer.complete(x, y, time, groups, eye, seed=[seed, k]) for k in range(5)]
+        fits = [fit(Sums.of(copy, y, time, groups, eye), reml=True) for copy in copies]
+        ends = pooled_fits(fits, patients_df(copies[0], groups))
+        hits.append((ends["estimate_low"] < truth) & (truth < ends["estimate_high"]))
+    print("Intercept, time, patient's, eye's, visit's:", ", ".join(f"{share:.1%}" for share in np.mean(hits, axis=0)))
+
+
 def amelia(scratch: Path, count: int = 200) -> None:
     table = pd.read_csv(tables() / "moorfields_amd_10y/amd3.csv").dropna(subset="va")
     table = table.assign(years=table["time"] / 365, male=table["sex"] == "m")
@@ -155,4 +184,4 @@ def _imputed_fits(
 
 
 if __name__ == "__main__":
-    main({"subsets": subsets, "peers": peers, "coverage": coverage, "amelia": amelia})
+    main({"subsets": subsets, "large": large, "peers": peers, "coverage": coverage, "eyes": eyes, "amelia": amelia})

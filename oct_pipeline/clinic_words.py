@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
 
-_UNITS = {"um": "µm", "mm2": "mm²", "mm3": "mm³", "nl": "nL", "grey": "grey levels", "0-1": "0 to 1"}
+_UNITS = {
+    "logmar": "logMAR",
+    "um": "µm",
+    "mm2": "mm²",
+    "mm3": "mm³",
+    "nl": "nL",
+    "grey": "grey levels",
+    "0-1": "0 to 1",
+}
 _EYES = {"OD": "right eye (OD)", "OS": "left eye (OS)", "unknown": "eye not stated"}
 _CENTERS = {
     "fovea": "the fovea, as found",

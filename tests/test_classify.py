@@ -262,7 +262,10 @@ def test_the_test_set_plays_no_part_in_the_saved_model(tmp_path):
     assert predict(tmp_path / "a", table)["probability_1"].equals(predict(tmp_path / "b", table)["probability_1"])
     assert first.tables["human"].set_index("metric").loc["specificity", "human"] == 1
     welch = stats.ttest_ind(table["x0"][tested], table["x0"][~tested], equal_var=False).pvalue
-    assert first.tables["characteristics_by_split"]["p"][0] == pytest.approx(welch)
+    by_split = first.tables["characteristics_by_split"].iloc[0]
+    assert by_split["p"] == pytest.approx(welch) and by_split["test set"].startswith(
+        f"{table['x0'][tested].mean():.4g} "
+    )
 
 
 def test_the_cataract_preset_runs_and_its_saved_forests_fill_a_gap(tmp_path):

@@ -120,7 +120,8 @@ def beeswarm(
     Categories have no rank, so each of their commonest levels gets a line of its own, as does each value of a number
     that has only two. `levels` names the categories' values 0, 1, and so on.
     """
-    leading = shares.abs().mean().sort_values(ascending=False, kind="stable").index[:most]
+    sizes = shares.abs().mean().sort_values(ascending=False, kind="stable")
+    leading = sizes.index[: np.clip((sizes > 1e-9).sum(), 1, most)]
     lines: list[tuple[str, pd.Series, pd.Series | None]] = []
     for name in leading:
         if not levels.get(name) and values[name].nunique() > 2:

@@ -13,6 +13,11 @@ _CENTERS = {
     "scan": "the centre of the scan",
     "device": "the device's own grid",
 }
+_UNNAMED_DEVICES = {
+    "": "not named in the files",
+    "unknown": "not named in the files",
+    "simulated": "none, as the scans were simulated",
+}
 _SCALES = {
     "read": "read from the export",
     "computed": "computed from the scan angle",
@@ -38,12 +43,14 @@ def methods_paragraph(features: pd.DataFrame, *, unread: int, settings: Settings
 
 
 def _material(scans: pd.DataFrame) -> Iterable[str]:
-    named, dates = scans[scans["patient"] != ""], scans["date"].dropna()
+    named = scans[scans["patient"] != ""]
+    dates = scans["date"].dropna()
     eyes = named.loc[named["eye"] != "unknown", ["patient", "eye"]].drop_duplicates()
     sides = _shares(scans["eye"], {"OD": "right eye", "OS": "left eye", "unknown": "eye not stated"})
     first, last = (dates.min(), dates.max()) if len(dates) else ("", "")
     period = f", acquired on {first}" if first == last else f", acquired from {first} to {last}"
-    yield f"We analysed {_count(len(scans), 'OCT scan')} ({sides}){period if first else ''}."
+    noun = "simulated OCT scan" if (scans["device"] == "simulated").all() else "OCT scan"
+    yield f"We analysed {_count(len(scans), noun)} ({sides}){period if first else ''}."
     if len(named):
         rest = f"; {_count(len(scans) - len(named), 'scan')} had no patient id" if len(named) < len(scans) else ""
         yield f"They were of {_count(len(eyes), 'eye')} of {_count(named['patient'].nunique(), 'patient')}{rest}."
@@ -53,8 +60,9 @@ def _material(scans: pd.DataFrame) -> Iterable[str]:
 
 
 def _acquisition(scans: pd.DataFrame) -> Iterable[str]:
+    devices = {name: f"the {name}" for name in scans["device"].unique()} | _UNNAMED_DEVICES
     yield (
-        "The device was a Spectralis (Heidelberg Engineering) [confirm; add its model and software version, pupil "
+        f"The device was {_shares(scans['device'], devices)} [confirm; add its model and software version, pupil "
         "dilation, eye tracking, frames averaged, enhanced depth imaging, and any fundus imaging]."
     )
     protocols = sorted(scans.groupby(["pattern", "bscans"]), key=lambda group: -len(group[1]))
@@ -115,12 +123,27 @@ def _review(scans: pd.DataFrame) -> Iterable[str]:
 def _measures(scans: pd.DataFrame, settings: Settings) -> Iterable[str]:
     yield f"Retinal thickness ran from the ILM to BM. Measures were centred on {_shares(scans['center'], _CENTERS)}."
     if (scans["pattern"] != "line").any():
-        gain = "after removing each B-scan's gain" if settings.reflectivity == "normalised" else "as exported"
         yield (
             "They were averaged by area over the ETDRS subfields (circles of 1, 3 and 6 mm), and left missing where "
-            f"under {settings.min_coverage:.0%} of a subfield was measured. Reflectivity was taken on the device's "
-            f"logarithmic scale {gain}; the slab under BM was {settings.subrpe_depth_um:g} µm deep."
+            f"under {settings.min_coverage:.0%} of a subfield was measured."
         )
+        yield from _reflectivity(scans["reflectivity"], settings)
+
+
+def _reflectivity(methods: pd.Series, settings: Settings) -> Iterable[str]:
+    if (methods == "none").all():
+        yield "Reflectivity was not measured, since the grey scale of the images is not known."
+        return
+    if settings.levels_bscans:
+        gain = "after levelling each B-scan's gain with its neighbours'"
+    else:
+        gain = "after removing each B-scan's gain" if settings.reflectivity == "normalised" else "as exported"
+    yield (
+        f"Reflectivity was taken on the device's logarithmic scale {gain}; the slab under BM was "
+        f"{settings.subrpe_depth_um:g} µm deep."
+    )
+    if assumed := int(methods.str.endswith("assumed-curve").sum()):
+        yield f"That scale was assumed for {_count(assumed, 'scan')} of plain images."
 
 
 def _count(number: int, noun: str) -> str:

@@ -78,6 +78,7 @@ def study_page(
         files=files,
         cell=cell,
         in_words=in_words,
+        split_interval=_split_interval,
         most=_MOST_ROWS,
     )
 
@@ -114,6 +115,12 @@ def cell(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     return f"{value:.0f}" if 100 <= abs(value) < 1e9 or value == 0 else f"{value:#.3g}"
+
+
+def _split_interval(text: str) -> tuple[str, str]:
+    """A cell's value and any interval after it, so that a narrow column breaks between them and nowhere else."""
+    match = re.fullmatch(r"(\S+) (\(\S+ to \S+\))", text)
+    return (match[1], match[2]) if match else (text, "")
 
 
 def with_intervals(frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import importlib
 import json
 import sys
 import zipfile
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -78,7 +79,7 @@ def loads(content: bytes) -> Any:
 
 
 def packed(model: Any) -> np.ndarray:
-    """A fitted model in the form that a task returns."""
+    """A fitted model as an array of bytes, which is what a task may return."""
     return np.frombuffer(dumps(model), np.uint8)
 
 
@@ -103,14 +104,24 @@ def saved_bytes(saved: SavedStudy) -> bytes:
 
 
 def load_study(folder: str | Path) -> SavedStudy:
-    """The saved models of a study, from its folder or from the file itself."""
+    """A saved study of any format, with its `config`, its `predictors` and its fitted `models` by name.
+
+    Args:
+        folder: The folder that `study` wrote, or its `model.skops`.
+
+    Example:
+        >>> from oct_pipeline import study
+        >>> trained = study({"preset": "pterygium-bcva", "models": ["tree"], "folds": 2}, out="trained", workers=1)
+        >>> list(load_study(trained.out).models)
+        ['tree']
+    """
     path = Path(folder) if Path(folder).is_file() else Path(folder) / MODEL_FILE
     if not path.is_file():
         raise InputError(f"{folder} is not the folder of a finished study: it has no {MODEL_FILE}")
     try:
         content = loads(stored_names.with_class_paths(path.read_bytes()))
         about = json.loads(content["about"])
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, AttributeError, ImportError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, AttributeError, ImportError) as error:
         raise InputError(f"{path} is damaged, or is not a model of this release: {str(error)[:300]}") from error
     if about["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer oct-pipeline; upgrade to open it")

@@ -41,6 +41,9 @@ def cohort(data: Dataset, tables: dict[str, pd.DataFrame]) -> Section:
     """`tables` include the `cohort_tables`."""
     flow = Table(pd.DataFrame(data.flow, columns=["rows", "count", "patients"]), "The flow of the cohort.")
     described = [characteristics_table(tables[name], text) for name, text in _COHORT_CAPTIONS.items() if name in tables]
+    eyes, patients = len(set(data.eyes)), len(set(data.groups))
+    if eyes > patients:
+        flow = Table(flow.frame, f"{flow.caption} The rows that are left are of {eyes} eyes of {patients} patients.")
     return Section("Cohort", [flow, *data.table.notes, *described, _missing_values(data)])
 
 

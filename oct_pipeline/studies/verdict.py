@@ -30,12 +30,19 @@ def with_interval(metrics: Mapping[str, float], name: str) -> str:
 
 
 def error_verdict(
-    model: Mapping[str, float], baseline: Mapping[str, float], *, setting: str, baseline_words: str, prefix: str = ""
+    model: Mapping[str, float],
+    baseline: Mapping[str, float],
+    *,
+    setting: str,
+    baseline_words: str,
+    prefix: str = "",
+    unit: str = "",
 ) -> str:
     """From the `mae` and `mae_gain` of two rows of metrics. `setting` opens the sentence, as in "On new patients"."""
     verb = comparison(model[f"{prefix}mae_gain_low"], model[f"{prefix}mae_gain_high"])
+    error = f"mean absolute error in {unit}" if unit else "mean absolute error"
     return (
-        f"{setting}, the model {verb} the baseline ({baseline_words}): its mean absolute error is"
+        f"{setting}, the model {verb} the baseline ({baseline_words}): its {error} is"
         f" {with_interval(model, f'{prefix}mae')} against {cell(baseline[f'{prefix}mae'])}, a gain of"
         f" {with_interval(model, f'{prefix}mae_gain')}."
     )

@@ -77,7 +77,7 @@ def _study(data: Dataset, config: ClassifyConfig, runner: TaskRunner) -> Finding
         tested = cross_validation.prediction_table(data, classes, [final], names)
         tables["test_predictions.csv"] = tested.drop(columns="fold")
         is_held = np.isin(np.arange(len(y)), test).astype(int)
-        tables["characteristics_by_split.csv"] = characteristics(data, is_held, ["training", "test"])
+        tables["characteristics_by_split.csv"] = characteristics(data, is_held, ["training", "test set"])
     tables["characteristics_by_class.csv"] = characteristics(data, y, [f"class {text}" for text in classes.meanings])
     if len(symmetry := eye_symmetry(data)):
         tables["eye_symmetry.csv"] = symmetry

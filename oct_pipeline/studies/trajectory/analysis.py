@@ -84,7 +84,7 @@ def analyse(data: Dataset, config: TrajectoryConfig, runner: TaskRunner) -> Find
         tables={name + (".parquet" if name == "subsets" else ".csv"): table for name, table in tables.items()},
         models={cross_validation.MODEL: {eye: each.trajectory for eye, each in rankings.items()}},
         baseline={eye: [float(visits.y.mean())] for eye, visits in visit_sets.items()},
-        summary=report.summary(tables, config),
+        summary=report.summary(tables, data),
         warnings=too_few_to_train(fewest_patients, data.x.shape[1]),
         sections=report.sections(tables, config),
         methods=report.methods(

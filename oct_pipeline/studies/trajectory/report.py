@@ -10,6 +10,7 @@ from oct_pipeline.clinic_words import predictor_words
 from oct_pipeline.reports import charts
 from oct_pipeline.reports.study_page import Item, Picture, Section, Table, with_intervals
 from oct_pipeline.studies.config import TrajectoryConfig
+from oct_pipeline.studies.data.dataset import Dataset
 from oct_pipeline.studies.data.patients import patient_numbers
 from oct_pipeline.studies.findings import Scorecard
 from oct_pipeline.studies.saved import SavedStudy
@@ -20,12 +21,12 @@ from oct_pipeline.studies.trajectory.subsets import BANDS
 Tables = Mapping[str, pd.DataFrame]
 
 
-def summary(tables: Tables, config: TrajectoryConfig) -> str:
+def summary(tables: Tables, data: Dataset) -> str:
     importance = tables["importance"]
     leading = "; ".join(map(predictor_words, importance["predictor"][importance["importance"] >= max(BANDS)]))
     return (
-        f"{verdict(tables['metrics'], 'On patients that it had not seen')}"
-        f" Highly important for {predictor_words(config.target)}: {leading or 'none'}."
+        f"{verdict(tables['metrics'], data, 'On patients that it had not seen')}"
+        f" Highly important for {predictor_words(data.config.target)}: {leading or 'none'}."
     )
 
 
@@ -245,8 +246,8 @@ def _influence(influence: pd.DataFrame) -> list[Item]:
         items.append(plot.picture)
     changing = influence[influence["changes_conclusion_on"] != ""].sort_values("cooks_d", ascending=False)
     items.append(
-        f"{influence['influential'].sum()} patients pass a cut-off. Leaving out one of them moves a term across "
-        f"p = {ALPHA} in {len(changing)} cases."
+        f"Patients who pass a cut-off: {influence['influential'].sum()}. Those among them whose removal moves a"
+        f" predictor across p = {ALPHA}: {len(changing)}."
     )
     shown = changing.filter(["eye", "patient", "cooks_d", "changes_conclusion_on"]).head(15)
     shown["changes_conclusion_on"] = [

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from oct_pipeline.clinic_words import unit_words
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.dataset import Dataset
@@ -43,14 +44,16 @@ def score(saved: SavedStudy, data: Dataset, *, model: str | None = None) -> Scor
     return Scorecard(
         metrics,
         predictions.reset_index(drop=True),
-        verdict(metrics, "On these patients", baseline_words=words),
+        verdict(metrics, data, "On these patients", baseline_words=words),
         too_few_to_validate(data.groups.max() + 1),
     )
 
 
-def verdict(metrics: pd.DataFrame, setting: str, *, baseline_words: str = "the training mean") -> str:
+def verdict(metrics: pd.DataFrame, data: Dataset, setting: str, *, baseline_words: str = "the training mean") -> str:
     model, baseline = metrics.iloc[0], metrics.iloc[1]
-    text = error_verdict(model, baseline, setting=setting, baseline_words=f"always {baseline_words}")
+    target = data.table.descriptions.get(data.table.require(data.config.target))
+    unit = unit_words(target.unit) if target else ""
+    text = error_verdict(model, baseline, setting=setting, baseline_words=f"always {baseline_words}", unit=unit)
     if np.isnan(model["later_mae"]):
         return text
     later = error_verdict(
