@@ -26,6 +26,7 @@ benchmark: .venv/.all
 	$(BIN)/python benchmarks/forecast.py
 	$(BIN)/python benchmarks/trajectory.py
 	$(BIN)/python benchmarks/classify.py
+	$(BIN)/python benchmarks/libraries.py
 
 # Installs nothing: it uses the torch that $(PYTHON) already has.
 gpu:
