@@ -10,6 +10,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from oct_pipeline import InputError, inspect, read_scans
+from oct_pipeline.writers.voxel_grid import fits_a_grid
 
 SCAN = ramp_phantom(
     raster(5, ascans=32, height_mm=1, degrees=10), eye="OS", patient="007", date=datetime.date(2021, 3, 4)
@@ -109,3 +110,120 @@ def test_a_truncated_file_says_what_is_short(tmp_path, pair):
     path.write_bytes(path.read_bytes()[:-400])
     with pytest.raises(InputError, match=r"a\.dcm: truncated.*take 38,400 bytes, but it has 38,000"):
         read_scans(path)
+
+
+def codes(scan):
+    return [warning.split()[0] for warning in scan.warnings]
+
+
+def places(data):
+    return [frame.OphthalmicFrameLocationSequence[0] for frame in data.PerFrameFunctionalGroupsSequence]
+
+
+@pytest.mark.parametrize(
+    ("maker", "axial_mm", "device"),
+    [("Topcon", 0.0026, "Topcon 3DOCT"), ("Optovue", 0.003872, "Optovue 3DOCT"), ("", 0.00196, "unknown")],
+)
+def test_another_makers_scan_goes_to_review_with_an_unknown_curve(tmp_path, pair, maker, axial_mm, device):
+    pair[0].update({"Manufacturer": maker, "ManufacturerModelName": maker and "3DOCT"})
+    measures(pair[0]).PixelSpacing = [axial_mm, 0.052]
+    (scan,) = read_scans(write_dicom(tmp_path / "a.dcm", pair[0]))
+    assert (scan.device, scan.grey_curve, codes(scan)) == (device, "unknown", ["other_device"])
+    assert scan.geometry.axial_um == pytest.approx(axial_mm * 1000)
+
+
+@pytest.mark.parametrize("sop_class", [uid.OphthalmicTomographyImageStorage, uid.RawDataStorage])
+def test_a_native_cirrus_file_is_refused_by_name(tmp_path, pair, sop_class):
+    data = pair[0]
+    data.update({"Manufacturer": "Carl Zeiss Meditec", "SOPClassUID": sop_class})
+    data.PixelData = encapsulate([bytes(range(200))] * 5)
+    data.file_meta.TransferSyntaxUID = uid.JPEG2000
+    write_dicom(tmp_path / "a.dcm", data)
+    with pytest.raises(InputError, match="native Zeiss Cirrus"):
+        read_scans(tmp_path)
+
+
+def write_parts(folder, frames_of_parts, concatenated=False):
+    for number, frames in frames_of_parts.items():
+        data, _ = dicom_pair(SCAN)
+        data.PerFrameFunctionalGroupsSequence = [data.PerFrameFunctionalGroupsSequence[index] for index in frames]
+        data.set_pixel_data(SCAN.grey[frames].squeeze(), "MONOCHROME2", 8)
+        data.update({"SOPInstanceUID": f"1.2.5.{number}", "SeriesInstanceUID": "1.2.4", "InstanceNumber": number})
+        if concatenated:
+            data.update({"ConcatenationUID": "1.2.6", "InConcatenationNumber": number})
+            data.InConcatenationTotalNumber = concatenated
+        write_dicom(folder / f"{9 - number}.dcm", data)
+
+
+@pytest.mark.parametrize(
+    ("parts", "concatenated", "kept"),
+    [
+        ({index + 1: [index] for index in range(5)}, False, [0, 1, 2, 3, 4]),
+        ({1: [0], 2: [1], 4: [3], 5: [4]}, False, [0, 1, 3, 4]),
+        ({1: [0, 1, 2, 3, 4]}, 1, [0, 1, 2, 3, 4]),
+        ({1: [0, 1, 2], 2: [3, 4]}, 2, [0, 1, 2, 3, 4]),
+        ({1: [0, 1, 2]}, 2, [0, 1, 2]),
+    ],
+)
+def test_a_scan_split_over_files_is_one_volume(tmp_path, parts, concatenated, kept):
+    write_parts(tmp_path / "a", parts, concatenated)
+    write_parts(tmp_path / "copy", parts, concatenated)
+    scan, _ = read_scans(tmp_path)
+    np.testing.assert_array_equal(scan.grey, SCAN.grey[kept])
+    assert scan.geometry.starts_mm == pytest.approx(SCAN.geometry.starts_mm[kept], abs=1e-5)
+    assert codes(scan) == ([] if len(kept) == 5 else ["missing_bscans"])
+
+
+def test_a_localizer_spacing_of_zero_says_nothing(tmp_path, pair):
+    pair[1].PixelSpacing = [0, 0]
+    write_dicom(tmp_path / "a.dcm", pair[0])
+    write_dicom(tmp_path / "b.dcm", pair[1])
+    assert read_scans(tmp_path)[0].warnings == ()
+
+
+def test_oblong_localizer_pixels_are_allowed_for_or_flagged(tmp_path, pair):
+    for place in places(pair[0]):
+        place.ReferenceCoordinates = np.multiply(place.ReferenceCoordinates, [0.8, 1, 0.8, 1]).tolist()
+    measures(pair[0]).SliceThickness = 0.25
+    assert codes(read_scans(write_dicom(tmp_path / "a.dcm", pair[0]))[0]) == ["scale_conflict"]
+    pair[1].PixelSpacing = [0.014375, 0.0115]
+    write_dicom(tmp_path / "b.dcm", pair[1])
+    (scan,) = read_scans(tmp_path)
+    assert scan.geometry.positions_mm() == pytest.approx(SCAN.geometry.positions_mm(), abs=1e-4)
+    assert scan.warnings == ()
+
+
+def test_whole_pixel_coordinates_give_an_even_raster(tmp_path):
+    data, _ = dicom_pair(ramp_phantom(raster(25, ascans=64, lateral_um=94, height_mm=1.1, degrees=7)), 0.03)
+    for place in places(data):
+        place.ReferenceCoordinates = np.round(place.ReferenceCoordinates).tolist()
+    (scan,) = read_scans(write_dicom(tmp_path / "a.dcm", data))
+    assert fits_a_grid(scan.geometry)
+    assert scan.geometry.bscan_um == pytest.approx(1100 / 24, rel=0.01)
+
+
+def test_lossy_frames_go_to_review(tmp_path, pair):
+    frames = [io.BytesIO() for _ in SCAN.grey]
+    for grey, frame in zip(SCAN.grey, frames, strict=True):
+        Image.fromarray(grey).save(frame, "JPEG")
+    pair[0].PixelData = encapsulate([frame.getvalue() for frame in frames])
+    pair[0].file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    (scan,) = read_scans(write_dicom(tmp_path / "a.dcm", pair[0]))
+    assert (scan.lossy, codes(scan)) == (True, ["lossy_compression"])
+
+
+@pytest.mark.parametrize(("factor", "offset", "curve"), [(257, 0, "heyex"), (16, 0, "heyex"), (256, 99, "unknown")])
+def test_16_bit_pixels_are_read_exactly_or_flagged(tmp_path, pair, factor, offset, curve):
+    pair[0].set_pixel_data(SCAN.grey.astype(np.uint16) * factor + offset, "MONOCHROME2", 16)
+    (scan,) = read_scans(write_dicom(tmp_path / "a.dcm", pair[0]))
+    np.testing.assert_array_equal(scan.grey, SCAN.grey)
+    assert (scan.grey_curve, codes(scan)) == (curve, ["unknown_grey_curve"] if offset else [])
+
+
+@pytest.mark.parametrize(
+    ("region", "status"), [("Optic nerve head", "skipped"), ("Cornea", "skipped"), ("Retina", "ready")]
+)
+def test_a_scan_of_another_structure_is_listed(tmp_path, pair, region, status):
+    pair[0].AnatomicRegionSequence = [item(CodeMeaning=region)]
+    row = inspect(write_dicom(tmp_path / "a.dcm", pair[0])).iloc[0]
+    assert (row["status"], "not a macular" in row["reason"]) == (status, status == "skipped")

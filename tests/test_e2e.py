@@ -3,8 +3,8 @@ import datetime
 
 import numpy as np
 import pytest
-from containers import e2e_records, write_e2e
-from phantoms import ramp_phantom, raster
+from containers import e2e_records, packed, write_e2e
+from phantoms import ramp_phantom, raster, star, write_vol, write_xml
 
 from oct_pipeline import InputError, read_scans, run
 from oct_pipeline.readers import e2e, vol
@@ -92,3 +92,73 @@ def test_the_computed_scale_is_that_of_the_real_vol_files(data):
         focus = np.fromfile(path, "<f8", 1, offset=76)[0]
         computed = e2e.mm_per_degree(cornea_mm=7.7, focus_dioptres=focus)
         assert computed == pytest.approx(vol.read_vol(path, pixels=False).mm_per_degree, rel=2e-4)
+
+
+def retyped(records, old, new, payload=None):
+    return [(*one[:3], new, payload or one[4]) if one[3] == old else one for one in records]
+
+
+@pytest.mark.parametrize(("kind", "offset"), [(59, 14), (3, 4), (5, 2)])
+def test_the_eye_is_read_from_whichever_record_has_it(tmp_path, kind, offset):
+    records = retyped(e2e_records(SCAN), 11, kind, packed(20, (offset, "c", b"L")))
+    assert read_scans(write_e2e(tmp_path / "a.e2e", records))[0].eye == "OS"
+
+
+def test_a_star_scan_is_aligned_by_its_own_record(tmp_path):
+    radial = ramp_phantom(star(6, ascans=32))
+    (scan,) = read_scans(write_e2e(tmp_path / "a.e2e", retyped(e2e_records(radial, shift=(3, 0, 5)), 10012, 10022)))
+    np.testing.assert_array_equal(scan.grey[:, :230, :29], radial.grey[:, :230, :29])
+
+
+def test_alignment_may_stretch_a_bscan_about_its_middle(tmp_path):
+    records = retyped(e2e_records(SCAN), 10012, 10012, packed(100, (4, "f", 0.75)))
+    (scan,) = read_scans(write_e2e(tmp_path / "a.e2e", records))
+    assert scan.device_lines["ILM"][:, [0, 16, 28]] == pytest.approx(SCAN.device_lines["ILM"][:, [4, 16, 25]])
+
+
+@pytest.mark.parametrize("later_first", [False, True])
+def test_of_two_records_of_a_line_the_later_revision_counts(tmp_path, later_first):
+    lower = dataclasses.replace(SCAN, device_lines={"BM": SCAN.device_lines["BM"] + 9})
+    later = [(*one[:4], b"\2" + one[4][1:]) for one in e2e_records(lower) if one[3] == 10019]
+    parts = [later, e2e_records(SCAN)] if later_first else [e2e_records(SCAN), later]
+    (scan,) = read_scans(write_e2e(tmp_path / "a.e2e", *parts))
+    assert scan.device_lines["BM"] == pytest.approx(lower.device_lines["BM"])
+
+
+def test_a_database_folder_is_read_as_a_whole(tmp_path):
+    series = [
+        list(e2e_records(dataclasses.replace(SCAN, eye=eye), (1, 1, n), cornea=7.2))
+        for n, eye in ((1, "OD"), (2, "OD"))
+    ]
+    for number, records in enumerate(series):
+        write_e2e(tmp_path / f"{number}.sdb", [one for one in records if one[3] == IMAGE])
+    write_e2e(tmp_path / "e.edb", [one for records in series for one in records if one[3] not in (IMAGE, 9)])
+    write_e2e(tmp_path / "p.PDB", [one for one in series[0] if one[3] == 9])
+    scans = read_scans(tmp_path) + read_scans(tmp_path / "1.sdb")
+    assert [(scan.patient, scan.warnings) for scan in scans] == [("007", ())] * 3
+    np.testing.assert_array_equal(scans[0].grey, SCAN.grey)
+    assert scans[0].geometry.lateral_um == pytest.approx(52)
+    (tmp_path / "e.edb").unlink()
+    with pytest.raises(InputError, match=r"needs the \.edb"):
+        read_scans(tmp_path)
+
+
+def test_an_sdb_file_without_its_cornea_goes_to_review(tmp_path):
+    (scan,) = read_scans(write_e2e(tmp_path / "a.sdb", [one for one in e2e_records(SCAN) if one[3] not in (7, 9)]))
+    assert scan.warnings[0].startswith("doubtful_scale")
+
+
+def test_scans_of_the_disc_and_the_cornea_are_named_and_the_rest_is_read(tmp_path):
+    disc = retyped(e2e_records(SCAN, (1, 1, 2)), 11, 11, packed(27, (14, "cB", b"R", 3)))
+    name = packed(8, (0, "2I", 1, 256)) + "Cornea".encode("utf-16-le").ljust(256, b"\0")
+    cornea = [*e2e_records(SCAN, (1, 1, 3)), ((1, 1, 3), -1, 0xFFFF, 9005, name)]
+    write_e2e(tmp_path / "a.e2e", e2e_records(SCAN), disc, cornea, e2e_records(SCAN, (1, 1, 4), kind=2))
+    content = bytearray(write_vol(tmp_path / "b.vol", SCAN).read_bytes())
+    content[96] = 6
+    (tmp_path / "b.vol").write_bytes(content)
+    xml = write_xml(tmp_path / "c", SCAN)
+    xml.write_text(xml.read_text().replace("<Series>", "<Series><ExaminedStructure>ONH</ExaminedStructure>"))
+    with pytest.warns(UserWarning, match="not a macular structural scan") as caught:
+        assert len(read_scans(tmp_path)) == 1
+    causes = ["optic disc", "front of the eye", "circle", "optic disc", "optic disc"]
+    assert [cause in str(warning.message) for cause, warning in zip(causes, caught, strict=True)] == [True] * 5

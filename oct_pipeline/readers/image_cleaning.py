@@ -70,6 +70,7 @@ def _edges(image: np.ndarray) -> list[np.ndarray]:
 def erase_lettering(grey: np.ndarray, valid: np.ndarray) -> None:
     """Blacken and mask, in place, any writing on the dark ground of images (bscan, row, ascan). It may be a name."""
     for image, real in zip(grey, valid, strict=True):
+        _erase_beyond_white_rows(image, real)
         # Tissue never brightens this fast along a B-scan, so most images are done here.
         is_edge = np.abs(image[:, 2:].astype(np.int16) - image[:, :-2]) > _STROKE_GREYS
         if np.count_nonzero(is_edge & real[:, 2:] & real[:, :-2]) < _MIN_LETTERING_EDGES:
@@ -84,6 +85,15 @@ def erase_lettering(grey: np.ndarray, valid: np.ndarray) -> None:
                 real[box] = False
 
 
+def _erase_beyond_white_rows(image: np.ndarray, real: np.ndarray) -> None:
+    """A white header or footer is padding, with whatever is written on it."""
+    stretches, count = ndimage.label((real & (image < _WHITE)).any(axis=1))
+    if count > 1:
+        beyond = stretches != np.bincount(stretches)[1:].argmax() + 1
+        image[beyond] = 0
+        real[beyond] = False
+
+
 def _is_word(greys: np.ndarray, strokes: np.ndarray, is_edge: np.ndarray) -> bool:
     """A bright membrane has strokes too, but few hard edges along it. Speckle is not on an even, dark ground."""
     extent = (np.count_nonzero(strokes.any(axis=1)), np.count_nonzero(strokes.any(axis=0)))
@@ -96,20 +106,23 @@ def _is_word(greys: np.ndarray, strokes: np.ndarray, is_edge: np.ndarray) -> boo
 def has_fundus_panel(image: np.ndarray, valid: np.ndarray) -> bool:
     """Whether a picture (row, column) shows the fundus beside the B-scan, as HEYEX's picture export does.
 
-    Such a panel ends at a sharp, straight edge, which runs up into the B-scan's dark vitreous.
+    Such a panel ends at a sharp, straight edge, and is the brighter side in most rows, above and below the retina.
     """
     size, width = _PANEL_BLOCK_ROWS, image.shape[1]
     count = len(image) // size
     blocks = np.where(valid, image, np.nan)[: count * size].reshape(count, size, width).mean(axis=1)
-    top = slice(max(count // 4, 1))
+    # A header or footer is dark right across.
+    blocks = blocks[(blocks > 2 * _PANEL_STEP_GREYS).mean(axis=1) > 0.15]
+    if len(blocks) < 0.7 * count or width < 120:
+        return False
     margin = width // 6
     # Seen from either side. A line of a few pixels may part the two.
     for view in (blocks, blocks[:, ::-1]):
-        is_step = (view[:, :-6] - view[:, 6:] > _PANEL_STEP_GREYS)[:, margin:-margin]
-        for edge in margin + np.flatnonzero((is_step[top].mean(axis=0) > 0.7) & (is_step.mean(axis=0) > 0.4)):
-            # The whole panel is brighter than the vitreous, not only its edge.
-            vitreous = view[top, edge + 6 :]
-            ground = np.median(vitreous[np.isfinite(vitreous)])
-            if ((view[top, :edge] > ground + _PANEL_STEP_GREYS).mean(axis=1) > 0.6).mean() > 0.8:
-                return True
+        step_share = (view[:, :-6] - view[:, 6:] > _PANEL_STEP_GREYS).mean(axis=0)[margin:-margin]
+        edge = margin + int(step_share.argmax())
+        panel, bscan = np.nan_to_num(view[:, :edge]), np.nan_to_num(view[:, edge + 6 :])
+        is_brighter = np.median(panel, axis=1) > np.median(bscan, axis=1) + 2 * _PANEL_STEP_GREYS
+        first_rows_are_bright = np.median(panel[: max(len(panel) // 10, 1)]) > 2 * _PANEL_STEP_GREYS
+        if step_share.max() > 0.55 and is_brighter.mean() > 0.55 and first_rows_are_bright:
+            return True
     return False

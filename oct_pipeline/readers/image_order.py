@@ -45,7 +45,8 @@ def order_images(files: Sequence[Path]) -> Order:
     counter = min(counters, key=min)
     places = _places(counter)
     warnings = _gaps(counter, places)
-    if any(np.argsort(other).tolist() != np.argsort(counter).tolist() for other in counters if min(other) <= 1):
+    rivals = [other for other in counters if min(other) <= 1 and len(other) == max(_places(other)) + 1]
+    if any(_places(other) != places for other in rivals):
         warnings += ("doubtful_order (two numbers in the names count the images in different orders)",)
     return Order([files[index] for index in np.argsort(places)], sorted(places), warnings)
 

@@ -112,6 +112,7 @@ def _size_warnings(geometry: Geometry, *, rows: int) -> tuple[str, ...]:
         return (f"doubtful_scale (B-scans {length_mm:.1f} mm long are stretched, or the lateral spacing is wrong)",)
     factor = rows / SPECTRALIS_ROWS
     keeps_a_shape = any(abs(width * factor - geometry.ascans) <= 1 for width in _SPECTRALIS_WIDTHS)
-    if keeps_a_shape and abs(factor - 1) > 0.02 and geometry.ascans not in _SPECTRALIS_WIDTHS:
+    # Half of the rows is a likely crop. Halving the size as well shows in the retina's thickness.
+    if keeps_a_shape and abs(factor - 1) > 0.02 and factor != 0.5:
         return (f"doubtful_scale ({geometry.ascans} x {rows} pixels is a Spectralis image resized to {factor:.0%})",)
     return ()
