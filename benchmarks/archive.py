@@ -25,14 +25,14 @@ def growth(work: Path, bscans: int) -> None:
         print(
             f"{volumes} volumes on one core: {wall / volumes:.3f} s each ({cpu / volumes:.3f} CPU s), "
             f"peak {peak:.2f} GB, report.html {(out / 'report.html').stat().st_size / 1e6:.2f} MB; "
-            f"resumed in {run(manifest, out, workers=1)[0]:.1f} s",
+            f"resumed in {run(manifest, out, workers=1).wall_s:.1f} s",
             flush=True,
         )
 
 
 def workers(work: Path, bscans: int, volumes: int = 60) -> None:
     manifest = archive(work / "in", volumes=volumes, bscans=bscans)
-    one, two = (run(manifest, work / f"workers-{count}", workers=count)[0] for count in (1, 2))
+    one, two = (run(manifest, work / f"workers-{count}", workers=count).wall_s for count in (1, 2))
     print(f"{volumes} volumes: one core {one:.1f} s, two workers {two:.1f} s, ratio {one / two:.2f}")
 
 

@@ -19,7 +19,7 @@ def archive(folder: Path, *, volumes: int, bscans: int = 49) -> Path:
     """Fill `folder` with XML exports, and return their manifest.
 
     They are hard links to one export, to spare the disk. The manifest gives each its own date, which makes it another
-    scan: nothing that is done for one is reused for the next.
+    scan: nothing that is done for one is reused for the next. (`run` flags them all as `same_images`.)
     """
     lines = ["source,date"]
     files = xml_files(simulated(bscans, 512))

@@ -37,7 +37,7 @@ def images(scratch: Path) -> None:
         both(
             f"{exports} XML exports",
             lambda out, folder=folder: oct_pipeline.inspect(folder),
-            scratch / "i.csv",
+            scratch / f"listing-{exports}.csv",
             "inspect",
             folder,
             warm_up=exports == 1,
@@ -66,7 +66,9 @@ def _on_exports(work: Path, volumes: int, bscans: int, config: Path) -> None:
         ("evaluate", lambda out: oct_pipeline.evaluate(data=exports, out=out), ["--data", exports]),
         ("train", lambda out: oct_pipeline.train(config, data=exports, out=out), [config, "--data", exports]),
     ):
-        both(title + (verb == "train") * ", 48 crops", function, work / verb, verb, *words, warm_up=bscans == 1)
+        both(
+            f"{title}, 48 crops" if verb == "train" else title, function, work / verb, verb, *words, warm_up=bscans == 1
+        )
 
 
 def tables(scratch: Path) -> None:

@@ -16,8 +16,9 @@ from oct_pipeline.outputs import folder_owner
 from oct_pipeline.readers.discovery import Source, discover, single_images
 from oct_pipeline.readers.manifest import Details
 from oct_pipeline.readers.read_source import series_readers
+from oct_pipeline.results.assign_ids import path_endings
 from oct_pipeline.results.bundle_images import BUNDLE_VERB, images_path, read_images
-from oct_pipeline.results.identity import content_ids
+from oct_pipeline.results.identity import content_ids, content_part
 from oct_pipeline.results.inputs import read_inputs
 from oct_pipeline.results.layout import INPUTS_FILE
 from oct_pipeline.results.pseudonyms import Pseudonyms, is_source_pseudonym
@@ -46,7 +47,7 @@ def export_places(folder: Path, exports: str | Path | None) -> list[Path]:
 
 
 class Locator:
-    """Sources named most like the table's are tried first. No series is read twice in searching."""
+    """Finds the images of a table's rows. It tries the likeliest names first, and searches no series twice."""
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class Locator:
         self._details = find_sources(inputs, manifest)[1] if manifest else {}
         self._pseudonyms = pseudonyms or Pseudonyms()
         self._visits = set(zip(table["eye"], table["date"], strict=True))
-        self._wanted = {scan_id.partition("-")[0] for scan_id in table["scan_id"]}
+        self._wanted = {content_part(scan_id) for scan_id in table["scan_id"]}
         self._found: dict[str, tuple[Source, int]] = {}
         self._searched: dict[Source, int] = {}
         self._exhausted: set[Source] = set()
@@ -69,11 +70,10 @@ class Locator:
 
     def scan(self, row: Mapping[str, Any], stored: StoredScan, *, patience_s: float = float("inf")) -> Scan:
         """The images of a row of the table, with the result's patient, eye, date and geometry."""
-        content, deadline = row["scan_id"].partition("-")[0], time.monotonic() + patience_s
         if bundled := [path for place in self._inputs if (path := images_path(place, row["scan_id"])).is_file()]:
             details, scan = Details(), read_images(bundled[0], stored)
         else:
-            source, scan = self._search(content, row["source"], deadline)
+            source, scan = self._search(content_part(row["scan_id"]), row["source"], time.monotonic() + patience_s)
             details = self._details.get(source, Details())
         grid_mm = stored.device_center_mm
         return dataclasses.replace(
@@ -91,19 +91,20 @@ class Locator:
     def _search(self, content: str, name: str, deadline: float) -> tuple[Source, Scan]:
         if content in self._found:
             source, series = self._found[content]
-            if (scan := self._read(source, series)) and content in self._note(scan, source, series):
+            if (scan := self._read(source, series)) and content in self._identify(scan, source, series):
                 return source, scan
         for source in self._candidates(name):
             while source not in self._exhausted:
                 series = self._searched.get(source, 0)
                 self._searched[source] = series + 1
-                if (scan := self._read(source, series)) and content in self._note(scan, source, series):
+                if (scan := self._read(source, series)) and content in self._identify(scan, source, series):
                     return source, scan
                 if time.monotonic() > deadline:
                     raise StillSearching(f"{len(self._exhausted)} of {len(self._sources)} exports searched")
         raise InputError("its export has moved or changed; see --exports")
 
-    def _note(self, scan: Scan, source: Source, series: int) -> set[str]:
+    def _identify(self, scan: Scan, source: Source, series: int) -> set[str]:
+        """Which wanted content ids the scan has. Their place is remembered for later searches."""
         contents = self._wanted.intersection(content_ids(scan, self._visits))
         self._found |= dict.fromkeys(contents, (source, series))
         return contents
@@ -111,12 +112,12 @@ class Locator:
     def _candidates(self, name: str) -> Iterator[Source]:
         if not self._details:
             yield from self._at_its_old_place(name)
-        for ending in _endings(name):
+        for ending in path_endings(name):
             yield from self._by_ending.get(ending, ())
         yield from self._sources
 
     def _at_its_old_place(self, name: str) -> Iterator[Source]:
-        """Spares listing a whole archive. DICOM is left to the listing, which pairs it with its localizer."""
+        """Saves listing a whole archive. DICOM is left to the listing, which pairs it with its localizer."""
         for root in self._inputs:
             with contextlib.suppress(InputError, OSError):
                 if (path := root.joinpath(*name.split("/")[1:])).is_file():
@@ -136,7 +137,7 @@ class Locator:
     def _by_ending(self) -> dict[str, list[Source]]:
         index: dict[str, list[Source]] = {}
         for source in self._sources:
-            for ending in _endings(self._pseudonyms.source(source.name)):
+            for ending in path_endings(self._pseudonyms.source(source.name)):
                 index.setdefault(ending, []).append(source)
         return index
 
@@ -167,8 +168,3 @@ def _localizer(scan: Scan, stored: StoredScan) -> Localizer | None:
     if scan.localizer is None or is_source_pseudonym(stored.provenance["source"]):
         return None
     return scan.localizer.scaled(stored.geometry.lateral_um / scan.geometry.lateral_um)
-
-
-def _endings(name: str) -> list[str]:
-    parts = name.split("/")
-    return ["/".join(parts[first:]) for first in range(len(parts))]

@@ -60,6 +60,7 @@ class FolderUpdate:
         self._first_series = first_series
         self._drop_others = drop_others
         self._done: list[tuple[SeriesToRead, dict[str, Any]]] = []
+        self._resumed: set[str] = set()
         self._rows: list[dict[str, Any]] = []
 
         # Not `resolve`: sources are found under the names that the user gave.
@@ -68,6 +69,7 @@ class FolderUpdate:
         self._series_by_path = {self._places[series.source].path: series for series in first_series}
         self._earlier_table = earlier_runs.read_earlier_table(job.out)
         self._index = SourceIndex(job.out)
+        self._index.adopt_rows(self._earlier_table)
         self._earlier_ids = {scan.scan_id for scan in self._index.scans.values() if scan.has_row}
         self._ids = IdAssigner(
             self._index,
@@ -93,6 +95,8 @@ class FolderUpdate:
                 self.add_failure(outcome.result, self._places[outcome.series.source])
             else:
                 self._done.append((outcome.series, outcome.result.row))
+                if outcome.work == "resumed":
+                    self._resumed.add(outcome.result.scan_id)
             self.work[outcome.work] += 1
             if outcome.is_last_of_source:
                 bar.advance(line)
@@ -137,13 +141,15 @@ class FolderUpdate:
         flags: Flags = {}
         for scan_id, reason in [*earlier_decisions(self._index, set(table["scan_id"])), *cross_check(table)]:
             flags.setdefault(scan_id, []).append(reason)
-        affected = table["scan_id"].isin([*flags, *read_flags(out)]) | table["qc_reasons"].map(has_flag)
-        for position, row in table.loc[affected, ["scan_id", "qc", "qc_reasons", "review"]].to_dict("index").items():
-            own_flags = flags.get(row["scan_id"], [])
-            flagged = with_flags(row, own_flags)
-            table.at[position, "qc"] = flagged["qc"]
-            table.at[position, "qc_reasons"] = flagged["qc_reasons"]
-            show_flags_on_page(out, row["scan_id"], [] if row["review"] else own_flags)
+        before = read_flags(out)
+        affected = table["scan_id"].isin([*flags, *before]) | table["qc_reasons"].map(has_flag)
+        rows = table.loc[affected, ["scan_id", "qc", "qc_reasons", "review"]].to_dict("records")
+        flagged = pd.DataFrame([with_flags(row, flags.get(row["scan_id"], [])) for row in rows], table.index[affected])
+        table.update(flagged)
+        for row in rows:
+            scan_id = row["scan_id"]
+            if flags.get(scan_id) != before.get(scan_id) or scan_id not in self._resumed:
+                show_flags_on_page(out, scan_id, [] if row["review"] else flags.get(scan_id, []))
         write_flags(out, flags)
         return table
 

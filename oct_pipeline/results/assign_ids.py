@@ -47,7 +47,7 @@ class IdAssigner:
         for scan_id in index.scans:
             self._ids_by_content.setdefault(content_part(scan_id), []).append(scan_id)
         known = {scan.place.path for scan in index.scans.values()}
-        self._new_endings = {ending for path in self._paths - known for ending in _endings(path)}
+        self._new_endings = {ending for path in self._paths - known for ending in path_endings(path)}
         self._moved_inputs: set[str] = set()
 
     def keep(self, scan_id: str, place: Place, series: int) -> bool:
@@ -92,9 +92,9 @@ class IdAssigner:
             return True
         if not place.path:
             return _input_of(place) in self._input_names
-        if self.index.has_moved and _endings(place.input)[-1] in self._input_names:
+        if self.index.has_moved and path_endings(place.input)[-1] in self._input_names:
             return True
-        return (self._disguised or self._is_missing(place)) and _endings(place.path)[-1] in self._new_endings
+        return (self._disguised or self._is_missing(place)) and path_endings(place.path)[-1] in self._new_endings
 
     def has_left(self, place: Place) -> bool:
         """Whether an earlier source is gone, or is one of this run's: not just an input that was not named."""
@@ -113,10 +113,10 @@ class IdAssigner:
 
     def _moved_here(self, free: list[IndexedScan], place: Place) -> IndexedScan | None:
         """Of several copies that have moved, each goes to the new path that ends most like its old one."""
-        endings = set(_endings(place.path))
-        likeness = {scan.scan_id: len(endings.intersection(_endings(scan.place.path))) for scan in free}
+        endings = set(path_endings(place.path))
+        likeness = {scan.scan_id: len(endings.intersection(path_endings(scan.place.path))) for scan in free}
         for scan in sorted(free, key=lambda scan: -likeness[scan.scan_id]):
-            best = len(self._new_endings.intersection(_endings(scan.place.path)))
+            best = len(self._new_endings.intersection(path_endings(scan.place.path)))
             if likeness[scan.scan_id] >= best and self._has_lost(scan, same_name=likeness[scan.scan_id] > 0, to=place):
                 return scan
         return None
@@ -139,7 +139,7 @@ def _input_of(place: Place) -> str:
     return place.input or place.source.partition("/")[0]
 
 
-def _endings(path: str) -> list[str]:
+def path_endings(path: str) -> list[str]:
     """The whole path, then ever shorter endings, down to its last name."""
     parts = path.split("/")
     return ["/".join(parts[first:]) for first in range(len(parts))] if path else []

@@ -6,8 +6,11 @@ import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_file
@@ -78,7 +81,11 @@ class SourceIndex:
         if (out / SOURCES_FILE).exists():
             self._read()
         elif (out / TABLE_FILE).exists():
-            self._make_from_tables()
+            self.table_method = _METHOD_OF_UNINDEXED_ROWS
+            with contextlib.suppress(InputError):
+                self.adopt_rows(read_features(out))
+            failures = read_failures(out)
+            self.failures = list(map(IndexedFailure, self._places_of(failures["source"]), failures["reason"]))
         # A journal that was restored from a backup takes its id along.
         for journal in sorted((out / CORRECTIONS).glob("s*.json")):
             self.scans.setdefault(journal.stem, IndexedScan(journal.stem, Place(), has_row=False))
@@ -91,6 +98,12 @@ class SourceIndex:
         self.scans[scan.scan_id] = scan
         with (self.out / SOURCES_FILE).open("a", encoding="utf-8") as file:
             file.write(_line(scan))
+
+    def adopt_rows(self, table: pd.DataFrame) -> None:
+        """Take in the rows that are not indexed. 0.3.0 kept no index."""
+        new = table[~table["scan_id"].isin(list(self.scans))]
+        for scan_id, place, patient in zip(new["scan_id"], self._places_of(new["source"]), new["patient"], strict=True):
+            self.scans[scan_id] = IndexedScan(scan_id, place, patient=patient)
 
     def save(self, table_method: str, *, finished: bool = True) -> None:
         self.table_method = table_method
@@ -125,26 +138,20 @@ class SourceIndex:
         if is_newer or not all(map(is_scan_id, self.scans)):
             raise InputError(f"{path} was changed, or written by a newer oct-pipeline; upgrade, or restore it")
 
-    def _make_from_tables(self) -> None:
-        """0.3.0 kept no index, and its tables name each source from its input's own name down."""
+    def _places_of(self, sources: Iterable[str]) -> Iterator[Place]:
+        """From `inputs.json`: a table names each source from its input's own name down."""
         inputs: dict[str, list[Path]] = {}
         for path in read_inputs(self.out):
             inputs.setdefault(Path(os.path.normpath(path)).name, []).append(stable_path(path))
-
-        def place(source: str) -> Place:
+        for source in sources:
             first, *rest = source.split("/")
             candidates = inputs.get(first, [])
             if len(candidates) > 1:
                 candidates = [path for path in candidates if path.joinpath(*rest).exists()]
-            if len(candidates) != 1:
-                return Place(source)
-            return Place(source, candidates[0].joinpath(*rest).as_posix(), candidates[0].as_posix())
-
-        self.table_method = _METHOD_OF_UNINDEXED_ROWS
-        with contextlib.suppress(InputError):
-            for row in read_features(self.out)[["scan_id", "source", "patient"]].itertuples():
-                self.scans[row.scan_id] = IndexedScan(row.scan_id, place(row.source), patient=row.patient)
-        self.failures = [IndexedFailure(place(row.source), row.reason) for row in read_failures(self.out).itertuples()]
+            if len(candidates) == 1:
+                yield Place(source, candidates[0].joinpath(*rest).as_posix(), candidates[0].as_posix())
+            else:
+                yield Place(source)
 
 
 def stable_path(path: Path) -> Path:
