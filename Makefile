@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test test-lowest lint benchmark gpu
 
 demo: .venv/.base
 	$(BIN)/oct-pipeline demo demo
 
 test: .venv/.all
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests at the lowest versions that pyproject.toml allows. Needs uv, and several GB.
+test-lowest:
+	uv venv --clear .venv/lowest
+	uv pip compile --quiet --python .venv/lowest --resolution lowest-direct pyproject.toml \
+		--extra train --extra cluster --extra dicom --extra nifti --output-file .venv/lowest/floors.txt
+	uv pip install --python .venv/lowest --constraint .venv/lowest/floors.txt --editable ".[train,dev]"
+	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.all
 	$(BIN)/ruff check .
