@@ -9,7 +9,7 @@ from typing import NamedTuple
 import h5py
 import pandas as pd
 
-from oct_pipeline.batch.reopen_results import Revisited
+from oct_pipeline.batch.reopen_results import ReopenedScan
 from oct_pipeline.batch.report import write_report
 from oct_pipeline.corrections.accepted_copies import copy_path
 from oct_pipeline.corrections.journal import journal_path, read_journal
@@ -32,7 +32,7 @@ class Bundled(NamedTuple):
     failures: list[Failure]
 
 
-def write_bundle(results: Path, out: Path, table: pd.DataFrame, scans: Iterable[Revisited | Failure]) -> Bundled:
+def write_bundle(results: Path, out: Path, table: pd.DataFrame, scans: Iterable[ReopenedScan | Failure]) -> Bundled:
     """Write the `scans` of the folder's `table` into the new folder `out`.
 
     Paths often hold a name or a birth date, so each source is renamed to its scan's id.
@@ -59,7 +59,7 @@ def write_bundle(results: Path, out: Path, table: pd.DataFrame, scans: Iterable[
     return Bundled([images_path(out, scan_id) for scan_id in written], failures)
 
 
-def _write_scan(results: Path, out: Path, item: Revisited) -> None:
+def _write_scan(results: Path, out: Path, item: ReopenedScan) -> None:
     scan_id = item.scan_id
     source = _new_source(scan_id, item.source)
     write_file(images_path(out, scan_id), images_bytes(item.scan))

@@ -18,7 +18,7 @@ from oct_pipeline.batch.export_folder import (
     write_legend,
 )
 from oct_pipeline.batch.find_images import export_places
-from oct_pipeline.batch.reopen_results import Revisited, revisit
+from oct_pipeline.batch.reopen_results import ReopenedScan, reopen_scans
 from oct_pipeline.errors import InputError, MissingExtraError
 from oct_pipeline.files import write_csv, write_file
 from oct_pipeline.results.failures import Failure, failure_table
@@ -86,12 +86,12 @@ def export(
     files: list[Path] = []
     failures: list[Failure] = []
     anatomies = {}
-    items = revisit(results, usable, exports=exports)
+    items = reopen_scans(results, usable, exports=exports)
     for item in track(items, "Scans", len(usable), console=Console(stderr=True), disable=not progress):
         if isinstance(item, Failure):
             failures.append(item)
             continue
-        anatomies[item.scan_id] = item.lines.surfaces.anatomy
+        anatomies[item.scan_id] = item.segmentation.surfaces.anatomy
         for name, content in _contents(item, format).items():
             files.append(out / f"{item.scan_id}-{name}")
             write_file(files[-1], content)
@@ -106,18 +106,18 @@ def _export_bundle(results: Path, out: Path, *, exports: str | Path | None, prog
     """Failed scans go too, since a reader may accept them."""
     table = read_features(results)
     export_places(results, exports)
-    items = revisit(results, table, exports=exports)
+    items = reopen_scans(results, table, exports=exports)
     shown = track(items, "Scans", total=len(table), console=Console(stderr=True), disable=not progress)
     images, failures = write_bundle(results, out, table, shown)
     return Exported(images, failure_table(failures))
 
 
-def _contents(item: Revisited, format: Literal["nifti", "dicom"]) -> dict[str, bytes]:
+def _contents(item: ReopenedScan, format: Literal["nifti", "dicom"]) -> dict[str, bytes]:
     return scan_files(
         item.scan,
-        item.lines.surfaces,
+        item.segmentation.surfaces,
         format=format,
         scan_id=item.scan_id,
-        segmenter=item.lines.segmenter,
-        corrected=bool(item.lines.edited_bscans.any()),
+        segmenter=item.segmentation.segmenter,
+        corrected=bool(item.segmentation.edited_bscans.any()),
     )

@@ -17,18 +17,18 @@ from oct_pipeline.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)
-class Revisited:
-    """`scan` has the result's patient, eye, date and geometry."""
+class ReopenedScan:
+    """A stored result with its images. `scan` has the result's patient, eye, date and geometry."""
 
     scan_id: str
     source: str
     scan: Scan
-    lines: CorrectedSegmentation
+    segmentation: CorrectedSegmentation
 
 
-def revisit(
+def reopen_scans(
     folder: Path, table: pd.DataFrame, *, exports: str | Path | None, manifest: str | Path | None = None
-) -> Iterator[Revisited | Failure]:
+) -> Iterator[ReopenedScan | Failure]:
     """The scan of each row of `table`, which is part of the folder's. `manifest` names patients that it does not."""
     locator = Locator(export_places(folder, exports), table, manifest=manifest)
     for row in table.to_dict("records"):
@@ -37,6 +37,7 @@ def revisit(
             if journal.revision != row["review_revision"]:
                 raise InputError("its review has not reached the table; open the folder in `review`, or repeat `run`")
             stored = read_result(scan_files(folder, row["scan_id"]).result)
-            yield Revisited(row["scan_id"], row["source"], locator.scan(row, stored), replay(folder, stored, journal))
+            scan = locator.scan(row, stored)
+            yield ReopenedScan(row["scan_id"], row["source"], scan, replay(folder, stored, journal))
         except InputError as error:
             yield Failure.of(row["source"], error)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from oct_pipeline.anatomy import KNOWN_ANATOMY
-from oct_pipeline.batch.reopen_results import Revisited, revisit
+from oct_pipeline.batch.reopen_results import ReopenedScan, reopen_scans
 from oct_pipeline.biomarkers.segmentation_checks import DOUBTFUL_CONFIDENCE
 from oct_pipeline.errors import InputError
 from oct_pipeline.results.failures import Failure
@@ -41,7 +41,7 @@ def labels_from_results(
     chosen = chosen.sort_values("corrected", ascending=False, kind="stable")
     volumes: dict[str, list[tuple[LabelledScan, bool]]] = {}
     failures = []
-    for item in revisit(folder, chosen, exports=exports, manifest=manifest):
+    for item in reopen_scans(folder, chosen, exports=exports, manifest=manifest):
         if isinstance(item, Failure):
             failures.append(item)
         else:
@@ -49,18 +49,18 @@ def labels_from_results(
     return _stressing_edits([pair for volume in volumes.values() for pair in volume]), failures
 
 
-def _bscans(item: Revisited, *, accepted: bool) -> list[tuple[LabelledScan, bool]]:
+def _bscans(item: ReopenedScan, *, accepted: bool) -> list[tuple[LabelledScan, bool]]:
     """Each B-scan with its labels, and whether a reader changed it."""
-    surfaces = item.lines.surfaces
+    surfaces = item.segmentation.surfaces
     rows, confidence = (values.numpy() for values in surfaces.stacked())
-    rows = np.where(item.lines.edited & np.isnan(rows), ABSENT, rows)
+    rows = np.where(item.segmentation.edited & np.isnan(rows), ABSENT, rows)
     if not accepted:
         rows[confidence < DOUBTFUL_CONFIDENCE] = np.nan
     anatomy = surfaces.anatomy
-    edited = np.array(item.lines.edited_bscans)
+    edited = np.array(item.segmentation.edited_bscans)
     landmarks = {name: values.numpy() for name, values in surfaces.landmarks.items()}
-    if item.lines.center_mm is not None:
-        distance_mm = np.linalg.norm(item.scan.geometry.positions_mm() - item.lines.center_mm, axis=2)
+    if item.segmentation.center_mm is not None:
+        distance_mm = np.linalg.norm(item.scan.geometry.positions_mm() - item.segmentation.center_mm, axis=2)
         landmarks["fovea"] = fovea_label(distance_mm)
         anatomy = anatomy.merged(KNOWN_ANATOMY.select(["fovea"]))
         edited |= landmarks["fovea"].max(axis=1) > 0.5
