@@ -78,7 +78,7 @@ def demo(folder: str | Path = "demo", *, progress: bool = False) -> DemoResult:
     write_file(visits, visit_log(treated, seed=0))
     scans = run(exports, out=results, progress=progress)
     cohort(visits, scans=results, out=joined)
-    settings = {"preset": "injection-forecast", "repeats": 2, "inner_folds": 3}
+    settings = {"preset": "injection-forecast", "predictors": ["@oct270", "@endpoints"], "repeats": 2, "inner_folds": 3}
     return DemoResult(**vars(scans), forecast=study(settings, table=joined, out=forecast, progress=progress))
 
 

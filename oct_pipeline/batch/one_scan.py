@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 import torch
 
+from oct_pipeline.batch.outside_segmentation import with_outside_segmentation
 from oct_pipeline.batch.sources import series_prefix
 from oct_pipeline.biomarkers.measurement import measure
 from oct_pipeline.biomarkers.settings import Settings
@@ -64,7 +65,10 @@ class Versions(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """What stays the same for every scan of a run. Without a `model`, the device's lines are used."""
+    """What stays the same for every scan of a run. Without a `model`, the device's lines are used.
+
+    `segmentations` is a folder of files made elsewhere, which replace what they hold of the model's or device's work.
+    """
 
     model: str | Path | None
     model_sha256: str | None
@@ -73,11 +77,14 @@ class Job:
     pseudonyms: Pseudonyms
     device: DeviceName
     out: Path
+    segmentations: Path | None = None
 
     @cached_property
     def method(self) -> str:
         """A hash of everything but the export that decides a scan's values. One table holds rows of one method."""
         parts = [self.model_sha256, self.versions.segmentation, self.versions.measurement]
+        if self.segmentations:
+            parts.append("files")
         # 200 and 200.0 are one setting.
         settings = json.loads(json.dumps(vars(self.settings)), parse_int=float)
         return hashlib.sha256(json.dumps([*parts, settings], sort_keys=True).encode()).hexdigest()[:16]
@@ -160,6 +167,11 @@ def _analyse(job: Job, segmenter: Segmenter | None, scan: Scan, source: str) -> 
         surfaces = device_surfaces(scan, device)
         segmented = False
         name = "device"
+    if job.segmentations:
+        surfaces = with_outside_segmentation(surfaces, scan, scan_id, job.segmentations)
+        name = f"files+{name}"
+        # No later run may take these surfaces for the model's.
+        key = ""
     measurement = measure(scan, surfaces, job.settings)
 
     row = scan_row(scan, measurement, job.settings, scan_id=scan_id, source=source, segmenter=name)

@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from oct_pipeline.batch.choose_workers import open_pool
 from oct_pipeline.batch.one_scan import Job, SeriesToRead, SurfaceSource, current_versions
+from oct_pipeline.batch.outside_segmentation import check_segmentations
 from oct_pipeline.batch.resume import file_stamp
 from oct_pipeline.batch.sources import find_sources
 from oct_pipeline.batch.update_folder import FolderUpdate
@@ -72,6 +73,7 @@ def run(
     device: DeviceName = "auto",
     center: Center = Settings.center,
     surfaces: SurfaceSource = "model",
+    segmentations: str | Path | None = None,
     manifest: str | Path | None = None,
     eye: str | None = None,
     spacing_um: Sequence[float] | None = None,
@@ -100,6 +102,7 @@ def run(
         device: `auto`, `cpu` or `cuda`.
         center: what the ETDRS grid is centred on: `fovea`, `scan` or `device`.
         surfaces: `model` to segment, or `device` to use the export's own lines.
+        segmentations: a folder of NIfTI files made elsewhere, whose surfaces and lesions replace those.
         manifest: a table that gives sources their patient, date, eye, spacing or axial length.
         eye: `OD`, `OS` or `unknown`; for plain images only, as are the next two.
         spacing_um: microns between rows, between columns and, for a volume, between B-scans.
@@ -138,7 +141,8 @@ def run(
     choose_device("auto" if scheduler and device == "cuda" else device)
     inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
     out = Path(out)
-    check_output_folder(out, "run", inputs=[*inputs, manifest, pseudonym_key, model], writes=_WRITES)
+    check_output_folder(out, "run", inputs=[*inputs, manifest, pseudonym_key, model, segmentations], writes=_WRITES)
+    segmentation_stamp = file_stamp(check_segmentations(Path(segmentations))) if segmentations else ""
     sources, details, manifest_failures = find_sources(inputs, manifest, each_image=each_image)
     pseudonyms = Pseudonyms.from_file(pseudonym_key)
     # A shipped model goes by its name, since a cluster's workers have their own copies.
@@ -151,6 +155,7 @@ def run(
         pseudonyms=pseudonyms,
         device=device,
         out=out.absolute(),
+        segmentations=Path(segmentations).absolute() if segmentations else None,
     )
 
     claim_output_folder(out, "run")
@@ -161,7 +166,8 @@ def run(
             return stack.enter_context(contextlib.closing(pool))
 
         keep_to_one_key(out, pseudonyms, (source.name for source in sources))
-        update = FolderUpdate(job, inputs, _first_series(sources, details, for_stacks), drop_others=drop_others)
+        first_series = _first_series(sources, details, for_stacks, segmentation_stamp)
+        update = FolderUpdate(job, inputs, first_series, drop_others=drop_others)
         for failure in manifest_failures:
             update.add_failure(failure)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -174,7 +180,7 @@ def run(
 
 
 def _first_series(
-    sources: Sequence[Source], details: Mapping[Source, Details], for_stacks: Details
+    sources: Sequence[Source], details: Mapping[Source, Details], for_stacks: Details, segmentation_stamp: str
 ) -> list[SeriesToRead]:
     # The XML files of one folder share one tuple of its images, which may be thousands.
     image_stamps: dict[int, str] = {}
@@ -182,6 +188,6 @@ def _first_series(
     for source in sources:
         if id(source.images) not in image_stamps:
             image_stamps[id(source.images)] = file_stamp(source.images)
-        stamp = file_stamp([source.path]) + image_stamps[id(source.images)]
+        stamp = file_stamp([source.path]) + image_stamps[id(source.images)] + segmentation_stamp
         first_series.append(SeriesToRead(source, details.get(source, Details()), for_stacks, stamp))
     return first_series

@@ -16,6 +16,9 @@ def run(
     device: Device = "auto",
     center: Annotated[Center, Option(help="What the ETDRS grid is centred on.")] = Settings.center,
     surfaces: Annotated[Literal["model", "device"], Option(help="Segment, or use the export's own lines.")] = "model",
+    segmentations: Annotated[
+        Path | None, Option(metavar="DIR", help="Measure these NIfTI masks (corrected, or from nnU-Net) instead.")
+    ] = None,
     manifest: Manifest = None,
     eye: Eye = None,
     spacing: Spacing = None,
@@ -43,6 +46,7 @@ def run(
             device=device,
             center=center,
             surfaces=surfaces,
+            segmentations=segmentations,
             manifest=manifest,
             eye=eye,
             spacing_um=spacing,

@@ -47,22 +47,17 @@ def jpeg_uri(pixels: np.ndarray) -> str:
 
 
 @cache
-def _palette(colors: tuple[str, ...]) -> np.ndarray:
+def palette(colors: tuple[str, ...]) -> np.ndarray:
     """255 shades through `colors`, then the colour of missing values."""
     stops = np.array([list(bytes.fromhex(color[1:])) for color in (*colors, MISSING_COLOR)])
     shades = [np.interp(np.linspace(0, len(colors) - 1, 255), range(len(colors)), part) for part in stops[:-1].T]
     return np.vstack([np.transpose(shades), stops[-1]]).astype(np.uint8)
 
 
-def heat_map(values: np.ndarray, colors: tuple[str, ...]) -> tuple[str, float, float]:
-    """A map as a picture, with the values at the two ends of its colour scale."""
-    known = values[np.isfinite(values)]
-    low, high = np.percentile(known[::3], [0.2, 99.8]) if known.size else (np.nan, np.nan)
-    # A small lesion lies wholly above the percentile.
-    if high == low:
-        high = known.max()
-    shade = np.nan_to_num(((values - low) / max(high - low, 1e-6)).clip(0, 1) * 254, nan=255)
-    return jpeg_uri(_palette(colors).take(shade.astype(np.uint8), axis=0)), low, high
+def heat_map(values: np.ndarray, colors: tuple[str, ...], low: float, high: float) -> str:
+    """A map as a picture, on a colour scale from `low` to `high`."""
+    shade = np.nan_to_num(((values - low) / (high - low)).clip(0, 1) * 254, nan=255)
+    return jpeg_uri(palette(colors).take(shade.astype(np.uint8), axis=0))
 
 
 def bscan_picture(

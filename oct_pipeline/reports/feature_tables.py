@@ -53,7 +53,7 @@ def unit_of(column: str) -> Unit:
         unit = FEATURES[column].unit
     else:
         unit = next((unit for unit in ("nl", "mm2") if f"_{unit}" in column), "um")
-    return Unit(clinic_words.unit_words(unit), _DIGITS.get(unit, 2))
+    return Unit(clinic_words.unit_words(unit), 3 if column.endswith("_area_mm2") else _DIGITS.get(unit, 2))
 
 
 def feature_tables(row: Mapping[str, Any], anatomy: Anatomy, *, subfields: Sequence[str]) -> list[FeatureTable]:

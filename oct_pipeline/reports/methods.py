@@ -98,6 +98,11 @@ def _selection(scans: pd.DataFrame, unread: int) -> Iterable[str]:
 
 def _segmentation(scans: pd.DataFrame, version: str) -> Iterable[str]:
     names = {name: f"the neural network {name}" for name in scans["segmenter"].unique()}
+    names |= {
+        name: f"files made elsewhere [say how], completed by {name.removeprefix('files+')}"
+        for name in names
+        if "files+" in name
+    }
     yield (
         f"Scans were processed with oct-pipeline {version}, with surfaces from "
         f"{_shares(scans['segmenter'], names | {'device': 'the software of the device'})}. The surfaces sought were "

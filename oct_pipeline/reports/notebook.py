@@ -8,7 +8,7 @@ import pandas as pd
 
 from oct_pipeline.clinic_words import map_label
 from oct_pipeline.reports import charts
-from oct_pipeline.reports.drawing import DEPTH_STRETCH
+from oct_pipeline.reports.figures import plot_bscan
 from oct_pipeline.reports.study_page import Picture, cell
 from oct_pipeline.scan import Scan, Surfaces
 
@@ -34,21 +34,7 @@ def show(scan: Scan, surfaces: Surfaces | None = None, *, bscan: int | None = No
     with charts.drawing(
         f"{scan.eye}, B-scan {index % geometry.bscans + 1} of {geometry.bscans}", size=(7.5, 4.5)
     ) as plot:
-        (axes,) = plot.axes
-        axes.imshow(
-            scan.grey[index], "gray", aspect=DEPTH_STRETCH * geometry.axial_um / geometry.lateral_um, vmin=0, vmax=255
-        )
-        if surfaces:
-            for surface in sorted(surfaces.anatomy.surfaces, key=lambda surface: surface.depth):
-                rows = surfaces.rows_of(surface.name)[index].cpu().numpy()
-                axes.plot(rows, color=surface.color, linewidth=0.9, label=surface.name.upper())
-            for name, mask in surfaces.lesions.items():
-                if mask[index].any():
-                    lesion = surfaces.anatomy.lesion(name)
-                    axes.contourf(mask[index].cpu().numpy(), [0.5, 1], colors=[lesion.color], alpha=0.5)
-                    axes.fill([], [], color=lesion.color, alpha=0.5, label=lesion.words)
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        axes.set(xlabel="A-scan", ylabel="row")
+        plot_bscan(scan, surfaces, bscan=index, ax=plot.axes[0])
     return plot.picture
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oct_pipeline.anatomy import KNOWN_ANATOMY, Anatomy
+from oct_pipeline.reports.device_agreement import device_agreement
 from oct_pipeline.reports.drawing import template
 from oct_pipeline.reports.feature_tables import unit_of
 
@@ -32,6 +33,7 @@ def overview_page(
     return template("overview.html").render(
         scans=worst_first(features[[*_LISTED, *_REVIEW, *headlines]]).to_dict("records"),
         methods=methods,
+        agreement=device_agreement(features),
         simulated=int((features["device"] == "simulated").sum()),
         anatomy=anatomy,
         verdicts={verdict: int((features["qc"] == verdict).sum()) for verdict in reversed(_SEVERITY)},

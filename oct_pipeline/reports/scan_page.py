@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from oct_pipeline import clinic_words
+from oct_pipeline.biomarkers.endpoints.foveal_line import foveal_bscan
 from oct_pipeline.biomarkers.etdrs import side_directions
-from oct_pipeline.biomarkers.lesion_volumes import lesion_heights_um
 from oct_pipeline.biomarkers.measurement import Measurement
-from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.biomarkers.segmentation_checks import ascan_confidence
-from oct_pipeline.reports import drawing
+from oct_pipeline.reports import drawing, map_pictures
+from oct_pipeline.reports.color_scales import MARK_COLORS, color_scale
 from oct_pipeline.reports.feature_tables import feature_tables, point_table
+from oct_pipeline.reports.headline_endpoints import headline_endpoints
 from oct_pipeline.scan import SUBFIELDS, Scan, Surfaces
 
-_MAP_PX, _MAP_HALF_WIDTH_MM = 160, 3.3
-_EVENLY_SPACED_BSCANS, _PICTURE_PX = 11, 400
+_MARK_STEP = 0.025
+_BSCANS_SHOWN, _PICTURE_PX = 13, 400
 _LABEL_RADIUS_MM = {"central": 0, "inner": 1, "outer": 2.25}
 
 
@@ -34,7 +34,10 @@ def scan_page(scan: Scan, surfaces: Surfaces, measurement: Measurement, row: Map
         tables=sorted(tables, key=lambda table: -len(table.heads)),
         bscans=_bscans(scan, surfaces, measurement),
         maps=_maps(scan, surfaces, measurement) if has_area else {},
-        half_width=_MAP_HALF_WIDTH_MM,
+        half_width=map_pictures.HALF_WIDTH_MM,
+        localizer=_localizer_uri(scan, measurement) if has_area else "",
+        headlines=headline_endpoints(row, surfaces.anatomy),
+        mark_colors=MARK_COLORS,
         missing_color=drawing.MISSING_COLOR,
         label_places=_label_places_mm(scan),
         edges={"OD": ("T", "N"), "OS": ("N", "T")}.get(scan.eye, ("", "")),
@@ -66,13 +69,11 @@ def central_picture(scan: Scan, measurement: Measurement) -> bytes:
 
 def central_bscan(scan: Scan, measurement: Measurement) -> int:
     """The index of the B-scan nearest to the grid's centre."""
-    geometry = scan.geometry
-    nearest = int(np.abs(geometry.offsets_mm - measurement.center_mm @ geometry.across).argmin())
-    return 0 if geometry.pattern == "radial" else nearest
+    return foveal_bscan(scan.geometry, measurement.center_mm)
 
 
 def _bscans(scan: Scan, surfaces: Surfaces, measurement: Measurement) -> list[dict[str, Any]]:
-    """The B-scan through the grid's centre, the least confident one, and an even sample of the rest."""
+    """The B-scan through the grid's centre, the least confident, the worst of each lesion, and an even sample."""
     geometry = scan.geometry
     rows = surfaces.stacked()[0].cpu().numpy()
     confidence = ascan_confidence(surfaces).nanmean(dim=1).cpu().numpy()
@@ -80,11 +81,16 @@ def _bscans(scan: Scan, surfaces: Surfaces, measurement: Measurement) -> list[di
     notes = {central: "through the grid's centre"}
     if np.isfinite(confidence).any():
         notes.setdefault(int(np.nanargmin(confidence)), "least confident")
-    for index in np.linspace(0, geometry.bscans - 1, _EVENLY_SPACED_BSCANS).round().astype(int).tolist():
+    for name, values in measurement.endpoint_maps.items():
+        if name.endswith(("_height", "_extent")) and (values > 0).any():
+            words = clinic_words.map_label(name, surfaces.anatomy).group.lower()
+            notes.setdefault(int(values.nansum(dim=1).argmax()), f"most {words}")
+    for index in np.linspace(0, geometry.bscans - 1, max(_BSCANS_SHOWN - len(notes), 2)).round().astype(int).tolist():
         notes.setdefault(index, "")
-    along_mm = (measurement.center_mm - geometry.starts_mm[central]) @ geometry.along
+    line = geometry.ends_mm[central] - geometry.starts_mm[central]
+    along_mm = (measurement.center_mm - geometry.starts_mm[central]) @ line / np.linalg.norm(line)
     failed = measurement.quality.verdict == "fail"
-    return [
+    pictures = [
         {
             "number": index + 1,
             "note": note,
@@ -101,31 +107,41 @@ def _bscans(scan: Scan, surfaces: Surfaces, measurement: Measurement) -> list[di
         }
         for index, note in notes.items()
     ]
+    for index, picture in zip(notes, pictures, strict=True):
+        picture["paths"] += _marks(measurement, index, picture)
+    return pictures
+
+
+def _marks(measurement: Measurement, index: int, picture: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A bar along the foot of a B-scan's picture for each endpoint that is not drawn as a lesion."""
+    bars = []
+    for place, (name, color) in enumerate(MARK_COLORS.items(), 1):
+        values = measurement.endpoint_maps[f"{name}_height" if name == "drusen_ped" else f"{name}_extent"]
+        row = picture["top"] + picture["height"] * (1 - _MARK_STEP * place)
+        if data := drawing.line_path(np.where(values[index].cpu().numpy() > 0, row, np.nan)):
+            bars.append({"data": data, "color": color, "dashed": False, "fill": False, "bar": True})
+    return bars
 
 
 def _maps(scan: Scan, surfaces: Surfaces, measurement: Measurement) -> dict[str, dict[str, Any]]:
-    """Every map as on the fundus, superior up, around the grid's centre. Lesions that were found come first."""
-    axial_um = scan.geometry.axial_um
-    heights_um = lesion_heights_um(surfaces, axial_um=axial_um)
-    maps = {f"{name}_height": height for name, height in heights_um.items() if (height > 0).any()}
-    maps |= thickness_and_reflectivity_maps(surfaces, measurement, axial_um=axial_um)
-    stack = torch.stack([values.to(surfaces.rows) for values in maps.values()])
-    upright = sample_upright(
-        stack, scan.geometry, measurement.center_mm, half_width_mm=_MAP_HALF_WIDTH_MM, pixels=_MAP_PX
-    )
-    pictures = {}
-    for name, values in zip(maps, upright, strict=True):
-        colors = drawing.THICKNESS_COLORS if is_depth_map(name) else drawing.GREY_COLORS
-        image, low, high = drawing.heat_map(values, colors)
-        pictures[name] = {
-            "image": image,
-            "low": low,
-            "high": high,
-            "colors": ",".join(colors),
+    """Every map round the grid's centre. Of the endpoints' maps, only those that show something."""
+    endpoints = {name: values for name, values in measurement.endpoint_maps.items() if (values > 0).any()}
+    maps = endpoints | thickness_and_reflectivity_maps(surfaces, measurement, axial_um=scan.geometry.axial_um)
+    return {
+        name: {
+            "image": map_pictures.map_uri(values, color_scale(name)),
+            "scale": color_scale(name),
             "label": clinic_words.map_label(name, surfaces.anatomy),
-            "unit": clinic_words.unit_words("um" if is_depth_map(name) else "grey"),
+            "is_endpoint": name in endpoints,
         }
-    return pictures
+        for name, values in map_pictures.upright_maps(maps, scan.geometry, measurement.center_mm).items()
+    }
+
+
+def _localizer_uri(scan: Scan, measurement: Measurement) -> str:
+    if scan.localizer is None:
+        return ""
+    return drawing.jpeg_uri(map_pictures.localizer_square(scan.localizer, measurement.center_mm))
 
 
 def _label_places_mm(scan: Scan) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from oct_pipeline.writers.voxel_grid import grid_step_mm
 
 def nifti_files(scan: Scan, surfaces: Surfaces) -> dict[str, bytes]:
     """Voxels run (A-scan, row, B-scan), so that a viewer's first plane is a B-scan; surfaces take the rows' place."""
-    affine = _affine(scan.geometry)
+    affine = voxel_affine(scan.geometry)
     height = scan.grey.shape[1]
     rows = {"surfaces": surfaces.rows.swapaxes(0, 1)}
     rows |= {f"surface-{name}": values[:, None] for name, values in surfaces.extra_rows.items()}
@@ -38,7 +38,7 @@ def _file(values: np.ndarray, affine: np.ndarray, *, is_labels: bool) -> bytes:
     return gzip.compress(image.to_bytes(), 1, mtime=0)
 
 
-def _affine(geometry: Geometry) -> np.ndarray:
+def voxel_affine(geometry: Geometry) -> np.ndarray:
     """To millimetres right, anterior and superior. The fundus image's right is the patient's left."""
     first = geometry.positions_mm()[0, 0]
     along = geometry.along * geometry.lateral_um / 1000

@@ -58,7 +58,10 @@ def _causes(
         yield "^line_|_subfoveal|_center_point", "No B-scan passes through the grid's centre."
     if np.isfinite(features["atrophy_mm2_1mm"]) or features["line_atrophy_width_um"] == 0:
         yield "atrophy_fovea_distance", "A distance to atrophy is given only where atrophy was found."
-    yield "^choroid_[a-z]+_(1500um|3mm)(?<!volume_3mm)", "Points in the choroid lie off the scan, or do not show it."
+    yield (
+        "^choroid_[a-z]+_(1500um|3mm)(?<!volume_3mm)",
+        "Some points of choroidal thickness lie off the scan or are not measurable.",
+    )
     yield "choroid_|cvi_", "The outer border of the choroid cannot be seen everywhere."
     yield f"^({'|'.join(LAYERS)}){_INTENSITIES}", "A layer that is absent has no reflectivity."
 
