@@ -108,6 +108,8 @@ def test_a_broken_table_is_refused_with_its_cause(tmp_path, text, cause):
         ("VA", "85 70 35 CF"),
         ("logMAR", "0 0.3 1.0 hm"),
         ("VA decimal", "1.0 0.5012 0.1 LP"),
+        ("Visus", "10/10 5/10 1/10 FZ"),
+        ("BCVA", "6/6pt 6/12p 6/60 HBW"),
         ("BCVA", "20/20 6/12 6/60 NLP"),
         ("BCVA", "6/6 20/50+5 20/160-5 CF"),
     ],
@@ -130,7 +132,7 @@ def test_wide_columns_become_rows(tmp_path):
 
 def test_text_stays_text_in_the_output_and_reads_back(tmp_path):
     read(tmp_path, 'id,=note\n=1+1,"@SUM(A1)"\n', out=tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text().split() == ["patient,'=note", "'=1+1,'@SUM(A1)"]
+    assert pd.read_csv(tmp_path / "out.csv").to_dict("records") == [{"patient": "'=1+1", "'=note": "'@SUM(A1)"}]
     assert cohort(tmp_path / "out.csv").table.iloc[0].tolist() == ["=1+1", "@SUM(A1)"]
 
 
@@ -230,4 +232,21 @@ def test_headings_with_the_visit_first_or_a_unit_become_rows(tmp_path):
 def test_a_line_of_units_belongs_to_the_headings(tmp_path):
     assert read(tmp_path, "id,al,va\n,mm,(logMAR)\na,24.1,0.3").to_dict("records") == [
         {"patient": "a", "al (mm)": 24.1, "va (logMAR)": 0.3, "va (logMAR)_letters": 70}
+    ]
+
+
+def test_a_clinics_own_words_can_be_explained(tmp_path):
+    text = "id,va\na,6/6\nb,fingers\nc,hand\nd,6/60"
+    with pytest.raises(InputError, match=r'--recode "va:fingers=VALUE".*Likewise: hand'):
+        read(tmp_path, text)
+    assert read(tmp_path, text, recode={"va": {"Fingers": "CF", "hand": "HM"}})["va_letters"].tolist() == [85, 0, 0, 35]
+
+
+def test_filling_down_carries_the_eye_and_the_other_eyes_date(tmp_path):
+    text = "id,eye,date,x\na,R,2024-01-01,1\n,,2024-02-01,2\n,L,,3\nb,,2024-01-01,4\n"
+    table = read(tmp_path, text, fill_down=True)
+    assert table.assign(date=table["date"].dt.month).to_numpy().tolist() == [
+        ["a", "OD", 1, 1],
+        ["a", "OD", 2, 2],
+        ["a", "OS", 2, 3],
     ]

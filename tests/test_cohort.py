@@ -217,3 +217,14 @@ def test_a_feature_table_of_a_later_format_is_refused(tmp_path):
     features.to_parquet(tmp_path / "features.parquet")
     with pytest.raises(InputError, match="newer"):
         cohort(visits(("a", "OD", 0, 1)), scans=tmp_path)
+
+
+def test_a_log_is_counted_or_says_why_not():
+    rows = [("a", "OD", 80 * k, text) for k, text in enumerate(["Eylea", "-", None, "none", "Eylea", "none"])]
+    with pytest.raises(InputError, match='--date "DOS"'):
+        cohort(visits(*rows, columns=("patient", "eye", "DOS", "injection")))
+    log = visits(*rows, columns=("patient", "eye", "date", "drug"))
+    assert '--injection "drug"' in cohort(log).notes[0]
+    with pytest.raises(InputError, match='--not-injected ""'):
+        cohort(log, injection="drug")
+    assert cohort(log, injection="drug", not_injected=["", "-"]).table["injections_12m"].tolist() == [2]

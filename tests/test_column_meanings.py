@@ -181,13 +181,13 @@ def test_each_eye_has_its_own_baseline_and_an_unnamed_eye_is_asked_about():
     expected = np.repeat(table["va"][::4], 3).tolist()
     for rows, options in (
         (table, {}),
-        (table.rename(columns={"eye": "Auge"}), {"eye": "auge"}),
+        (table.rename(columns={"eye": "Which"}), {"eye": "which"}),
         (table.assign(id=table["id"].astype(str) + "_" + table["eye"]).drop(columns="eye"), {}),
     ):
         data = dataset(rows, settings | options)
         assert (data.x[:, 1].tolist(), len(set(data.eyes)), len(set(data.groups))) == (expected, 30, 15)
     for rows, cause in (
-        (table.rename(columns={"eye": "Auge"}), 'eye = "Auge"'),
+        (table.rename(columns={"eye": "Which"}), 'eye = "Which"'),
         (table.drop(columns="eye"), "two eyes"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -270,3 +270,28 @@ def test_another_scale_is_noticed_under_any_heading(tmp_path):
     for new in (table.assign(sight=(85 - table["sight"]) / 50), table.assign(t=7 * table["t"])):
         with pytest.raises(InputError, match="another unit"):
             predict(tmp_path, new)
+
+
+def test_rounding_between_scales_changes_no_class():
+    table = eyes().assign(snellen=["6/12", "6/60", "6/6"] * 20, logmar=[0.3, 0.5, 0.0] * 20)
+    improved = dataset(
+        table,
+        CLASSIFY | {"predictors": ["age"], "improved": {"before": "snellen", "after": "logmar"}, "target": "better"},
+    )
+    assert improved.y.tolist() == ["0", "1", "0"] * 20
+    assert dataset(table, CLASSIFY | {"predictors": ["age"], "target": "snellen", "cuts": [70]}).y[0] == 70
+
+
+def test_stating_a_scale_does_not_let_two_scales_mix():
+    with pytest.raises(InputError, match=r"mix scales.*line 1, 3"):
+        dataset(with_cell(eyes(), "va", "0.3", (0, 2)), CLASSIFY | {"predictors": ["va"], "units": {"va": "letters"}})
+
+
+def test_codes_follow_the_legend_of_each_table(tmp_path):
+    table = eyes().assign(**{"Smoker (1=yes, 2=no)": [1, 2] * 30, "Arm (1=drug, 2=sham)": [1, 1, 2] * 20})
+    study(CLASSIFY | {"predictors": ["va", "smoker", "arm"]}, table=table, out=tmp_path, workers=1)
+    expected = pytest.approx(predict(tmp_path, table)["probability_1"].tolist())
+    swapped = eyes().assign(**{"Smoker (1=no, 2=yes)": [2, 1] * 30, "Arm (1=sham, 2=drug)": [2, 2, 1] * 20})
+    with pytest.raises(InputError, match='Arm is coded "1=sham, 2=drug"'):
+        predict(tmp_path, swapped)
+    assert predict(tmp_path, swapped, recode={"arm": {"1": "2", "2": "1"}})["probability_1"].tolist() == expected

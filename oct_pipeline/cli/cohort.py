@@ -34,6 +34,7 @@ def cohort(
     acuity: Annotated[
         list[str] | None, Option(metavar="COLUMN=SCALE", help="letters, logmar, decimal, 6/x, 20/x or none.")
     ] = None,
+    recode: table_options.Recode = None,
     right_eye: table_options.RightEye = None,
     date_order: table_options.DateOrder = None,
     decimal: table_options.Decimal = None,
@@ -63,6 +64,7 @@ def cohort(
             injected=injected,
             not_injected=not_injected,
             acuity=table_options.by_column(acuity),
+            recode=table_options.recodings(recode),
             right_eye=right_eye,
             date_order=date_order,
             decimal=decimal,

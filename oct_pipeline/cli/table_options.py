@@ -18,7 +18,7 @@ Units = Annotated[
     list[str] | None, Option(metavar="COLUMN=UNIT", help="A unit or acuity scale other than that in training.")
 ]
 Recode = Annotated[
-    list[str] | None, Option(metavar="COLUMN:TEXT=LEVEL", help="What a code of this table was called in training.")
+    list[str] | None, Option(metavar="COLUMN:TEXT=VALUE", help="What a code or word stands for, as in sex:1=male.")
 ]
 Model = Annotated[str | None, Option(metavar="NAME", help="Another of the study's models than the chosen.")]
 AllowOtherFeatures = Annotated[
@@ -33,14 +33,16 @@ def by_column(given: list[str] | None) -> dict[str, str]:
 
 def headings(given: list[str] | None) -> dict[str, str]:
     """Values such as `eye=Eye (R=1)`."""
-    return {name: heading for name, _, heading in (_checked(text).partition("=") for text in given or ())}
+    outside_brackets = r"=(?![^(]*\))"
+    pairs = (re.split(outside_brackets, _checked(text), maxsplit=1) for text in given or ())
+    return {pair[0]: "".join(pair[1:]) for pair in pairs}
 
 
 def recodings(given: list[str] | None) -> dict[str, dict[str, str]]:
     """Values such as `sex:1=male`."""
     found: dict[str, dict[str, str]] = {}
     for text in given or ():
-        if not (parts := re.fullmatch(r"(.+?):(.+)=(.+)", text)):
+        if not (parts := re.fullmatch(r"(.+?):(.*)=(.+)", text)):
             raise BadParameter(f'"{text}" must be written as in sex:1=male')
         found.setdefault(parts[1], {})[parts[2]] = parts[3]
     return found

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
+from oct_pipeline.cohort.description import listed
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
 
@@ -17,12 +18,16 @@ LETTERS_ENDING = "_letters"
 
 # The usual stand-ins for vision below the chart. All are 0 letters.
 OFF_CHART_LOGMAR = {
-    **dict.fromkeys(("cf", "fc", "countingfingers", "countfingers", "fingercounting"), 1.9),
-    **dict.fromkeys(("hm", "handmotion", "handmovement", "handmovements"), 2.3),
-    **dict.fromkeys(("lp", "pl", "lightperception", "perceptionoflight"), 2.7),
-    **dict.fromkeys(("nlp", "npl", "nolightperception", "noperceptionoflight"), 3.0),
+    **dict.fromkeys(("cf", "fc", "countingfingers", "countfingers", "fingercounting", "fz", "cld", "cd"), 1.9),
+    **dict.fromkeys(("hm", "handmotion", "handmovement", "handmovements", "hbw", "vblm", "mm"), 2.3),
+    **dict.fromkeys(("lp", "pl", "lightperception", "perceptionoflight", "ls", "lux"), 2.7),
+    **dict.fromkeys(("nlp", "npl", "nolightperception", "noperceptionoflight", "nullalux"), 3.0),
 }
-_SNELLEN = re.compile(r"([1-6]|10|20)\s*/\s*(\d+(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?)?")
+# Snellen's 6/12 and 20/40, or tenths such as 2,5/10; then letters more or fewer, or "part" of the line.
+_FRACTION = re.compile(
+    r"(\d{1,2}(?:[.,]\d+)?)\s*/\s*(\d{1,4}(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?|p|pt|part)?", re.IGNORECASE
+)
+_SNELLEN = re.compile(r"([1-6]|20)\s*/")
 _TEST_DISTANCE = re.compile(r"\s*(at|@)?\s*\d+([.,]\d+)?\s*(m|cm|ft|')$", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d.*|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d+|[1-4]\d{{4}}", re.IGNORECASE)
@@ -57,16 +62,16 @@ def is_named_as_acuity(heading: str) -> bool:
 
 def has_notation(table: ClinicTable, column: str) -> bool:
     """Whether the column holds mostly Snellen fractions, or any fraction or CF and its like under an acuity's name."""
-    if table.cells[column].dtype.kind != "O" or table.plain_numbers(column) is not None:
+    if table.cells[column].dtype.kind in "bmM" or table.plain_numbers(column) is not None:
         return False
-    texts = table.cells[column].dropna().unique()
+    texts = table.distinct(column)
     is_named = is_named_as_acuity(column) or is_named_as_acuity(table.heading(column))
     if not is_named and len(texts) > 500:
         return False
     if is_named and sum(map(_is_converted_fraction, texts)) > len(texts) / 4:
         return True
     written = [text for text in texts if _written_logmar(text) is not None]
-    return bool(written) and (is_named or sum("/" in text for text in written) > len(texts) / 2)
+    return bool(written) and (is_named or sum(bool(_SNELLEN.match(text)) for text in written) > len(texts) / 2)
 
 
 def bare_numbers(table: ClinicTable, column: str) -> np.ndarray:
@@ -109,15 +114,27 @@ def why_not_letters(table: ClinicTable, column: str) -> str | None:
     small, large = numbers[numbers <= 3], numbers[numbers > 3]
     if not large.size:
         return "may be logMAR or decimal acuity, which run opposite ways" if small.any() else None
-    # Averaged letters have fractions throughout.
-    if ((small % 1 != 0) | (small < 0)).any() and (large % 1 == 0).mean() > 0.9:
-        return "mix scales"
+    _check_only_letters(table, column)
     if "etdrs" in _words(table.heading(column)):
         return None
     has_fractions = table.plain_numbers(column) is None and any("/" in text for text in table.distinct(column))
     if has_fractions or "snellen" in _words(table.heading(column)) or are_denominators(numbers):
         return "may be letters or Snellen denominators, which run opposite ways"
     return None
+
+
+def _check_only_letters(table: ClinicTable, column: str) -> None:
+    """Refuse logMAR or decimal values among letters. No statement of a scale can mend that."""
+    numbers = bare_numbers(table, column)
+    large = numbers[numbers > 3]
+    is_odd = (numbers <= 3) & (numbers % 1 != 0)
+    # Averaged letters have fractions throughout.
+    if is_odd.any() and large.size and (large % 1 == 0).mean() > 0.9:
+        lines = listed(list(map(str, table.cells.index[is_odd])), 6)
+        raise InputError(
+            f"{table.name}: the values of {table.heading(column)} mix scales: some are letters, but not those on line "
+            f"{lines}; put them all on one scale (letters are 85 - 50 logMAR)"
+        )
 
 
 def are_denominators(numbers: np.ndarray) -> bool:
@@ -142,6 +159,12 @@ def scale_question(table: ClinicTable, column: str) -> InputError:
 def read_acuity(table: ClinicTable, column: str, *, written_in: str, unit: str) -> np.ndarray:
     """The column in `unit`: letters, logmar or decimal. Its bare numbers are on the scale `written_in`."""
     read = table.number_reader(column)
+    if written_in == "letters":
+        _check_only_letters(table, column)
+
+    def understood(text: str) -> float | None:
+        logmar = _written_logmar(text)
+        return read(text) if logmar is None else logmar
 
     def acuity(text: str) -> float:
         if (logmar := _written_logmar(text)) is not None:
@@ -149,13 +172,13 @@ def read_acuity(table: ClinicTable, column: str, *, written_in: str, unit: str) 
         if _is_converted_fraction(text):
             raise InputError(f'"{text}" is not an acuity; a spreadsheet made a date of a fraction')
         if (value := read(text)) is None:
-            raise InputError(f'"{text}" is not an acuity{_mend(table, column, text)}')
+            raise InputError(f'"{text}" is not an acuity{table.remedies(column, text, understood)}')
         if np.isnan(value):
             return value
         if written_in == "snellen" or not _RANGES[written_in][0] <= value <= _RANGES[written_in][1]:
             other = table.conventions.option("unit", column, "SCALE")
             raise InputError(
-                f'"{text}" is not an acuity on the scale {written_in}{_mend(table, column, text)}. '
+                f'"{text}" is not an acuity on the scale {written_in}{table.remedies(column, text, understood)}. '
                 f"If the column has another scale, state that with {other}"
             )
         return value if written_in == unit else from_logmar(to_logmar(value, written_in), unit)
@@ -184,10 +207,6 @@ def _is_converted_fraction(text: str) -> bool:
     return bool(_DATE.fullmatch(text))
 
 
-def _mend(table: ClinicTable, column: str, text: str) -> str:
-    return f"; correct it, or declare it missing with {table.conventions.option('missing', column, text)}"
-
-
 def _scale_of_copy(table: ClinicTable, column: str) -> str | None:
     """The scale that `cohort` was told, as the copy in letters that it wrote beside the column shows."""
     copy = table.find(table.heading(column) + LETTERS_ENDING)
@@ -202,11 +221,12 @@ def _scale_of_copy(table: ClinicTable, column: str) -> str | None:
 
 
 def _written_logmar(text: str) -> float | None:
-    if fraction := _SNELLEN.fullmatch(text):
+    if fraction := _FRACTION.fullmatch(text):
         distance, size, sign, extra = fraction.groups()
         letters = int(f"{sign}{extra or 1}") if sign else 0
-        ratio = float(size.replace(",", ".")) / float(distance)
-        return float(np.log10(ratio)) - 0.02 * letters if ratio else None
+        above, below = (float(number.replace(",", ".")) for number in (distance, size))
+        is_acuity = 0 < above <= min(20, _RANGES["decimal"][1] * below)
+        return float(np.log10(below / above)) - 0.02 * letters if is_acuity else None
     return OFF_CHART_LOGMAR.get(plain(_TEST_DISTANCE.sub("", text)))
 
 

@@ -66,6 +66,7 @@ def cohort(
     injected: Names = None,
     not_injected: Names = None,
     acuity: Mapping[str, str] | None = None,
+    recode: Mapping[str, Mapping[str, str]] | None = None,
     right_eye: str | None = None,
     date_order: DateOrder | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -87,11 +88,12 @@ def cohort(
         not_keys: Columns of eyes or dates that rows are not to be matched on.
         injected, not_injected: Texts of the injection column that mean yes, and that mean no.
         acuity: The scale of an acuity column, by its heading: letters, logmar, decimal, 6/x, 20/x or none.
+        recode: By heading, texts and what to read in their place, as in `{"va": {"FZ": "CF"}}`.
         right_eye: The right eye's code, where eyes are coded as numbers.
         date_order: `"dmy"`, `"mdy"` or `"ymd"`, for dates that do not show it.
         decimal: The decimal mark, for numbers that do not show it.
         missing_values: Further spellings of a missing value, for every column or by heading.
-        fill_down: A blank id means the patient above.
+        fill_down: A blank id means the patient above, and so does a blank eye or date beside it.
         loose_ids, exact_ids: Ids that differ only in leading zeros or punctuation are one patient, or are not.
 
     Example:
@@ -114,7 +116,9 @@ def cohort(
         count_injections,
         dict.fromkeys(_names(injected), True) | dict.fromkeys(_names(not_injected), False),
     )
-    conventions = Conventions(date_order, decimal, missing_by_column(missing_values), acuity or {}, right_eye)
+    conventions = Conventions(
+        date_order, decimal, missing_by_column(missing_values), acuity or {}, right_eye, recode or {}
+    )
     read = [_read(source, options, conventions) for source in sources]
     # Only the first table is reshaped: a visit log beside it is long already.
     read[0] = wide_tables.made_long(read[0], wide)
@@ -183,6 +187,12 @@ def _check_out(out: Path, *, inputs: list[object]) -> None:
 def _check_names(tables: list[ClinicTable], options: TidyOptions, conventions: Conventions) -> None:
     """Every column that an option names must be in some table."""
     names = [name for given in options.key_names.values() for name in given]
-    for name in [*names, *options.not_keys, *conventions.units, *conventions.missing_values.keys() - {EVERY_COLUMN}]:
+    for name in [
+        *names,
+        *options.not_keys,
+        *conventions.units,
+        *conventions.recode,
+        *conventions.missing_values.keys() - {EVERY_COLUMN},
+    ]:
         if not any(table.find(name) for table in tables):
             tables[0].require(name)

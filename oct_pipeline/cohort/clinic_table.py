@@ -8,20 +8,20 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from oct_pipeline.cohort.conventions import EVERY_COLUMN, Conventions
-from oct_pipeline.cohort.description import ColumnDescription
+from oct_pipeline.cohort.description import ColumnDescription, listed
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import FORMULA_START
 from oct_pipeline.tables.categories import spellings
 from oct_pipeline.tables.csv_and_workbooks import cell_text
 from oct_pipeline.tables.headers import plain
 from oct_pipeline.tables.numbers import THOUSANDS_OR_DECIMAL, decimal_marks, parse_number
-from oct_pipeline.tables.units import split_unit, unit_named, without_unit
+from oct_pipeline.tables.units import bare_name, split_unit, unit_named
 from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS
 
 Value = TypeVar("Value")
@@ -29,6 +29,7 @@ Value = TypeVar("Value")
 _MOST_NUMBERED_CATEGORIES = 5
 # East Asian keyboards type digits and Latin letters in a wide form.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_REMEDIES: Final = ("recode", "missing")
 _FORMULA_GUARD = re.compile(f"^'(?={FORMULA_START})")
 
 
@@ -83,10 +84,10 @@ class ClinicTable:
         return table
 
     def find(self, name: str) -> str | None:
-        """The column of this name, or the only one that differs just in case, punctuation or a unit in brackets."""
+        """The column of this name, or the only one that differs just in case, punctuation, unit or legend."""
         if name in self.cells.columns:
             return name
-        alike = self._by_plain_name.get(plain(without_unit(name)), [])
+        alike = self._by_plain_name.get(plain(bare_name(name)), [])
         alike = [column for column in alike if plain(column) == plain(name)] or alike or self._spelt_alike(name)
         return alike[0] if len(alike) == 1 else None
 
@@ -94,7 +95,9 @@ class ClinicTable:
         if column := self.find(name):
             return column
         near = difflib.get_close_matches(name, self.columns, 3, 0.5) or self.columns[:8]
-        mend = f'. Name yours with --column "{name}=HEADING"' if self.conventions.command == "predict" else ""
+        mend = (
+            f'. Name yours with --column "{bare_name(name)}=HEADING"' if self.conventions.command == "predict" else ""
+        )
         raise InputError(f'{self.name} has no column "{name}"; it has, among others, {", ".join(near)}{mend}')
 
     def heading(self, column: str) -> str:
@@ -108,6 +111,9 @@ class ClinicTable:
         """The codes that the user gave for this column alone; None if they did not name it."""
         return self._stated(self.conventions.missing_values, column)
 
+    def is_recoded(self, column: str) -> bool:
+        return bool(self._stated(self.conventions.recode, column))
+
     def trained_description(self, column: str, *, as_key: bool = False) -> ColumnDescription | None:
         return self._trained_by_column.get((column, as_key))
 
@@ -115,10 +121,24 @@ class ClinicTable:
         line = self.cells.index[np.flatnonzero(self.texts(column) == text)[0]]
         return InputError(f"{self.name}, line {line}, column {self.heading(column)}: {cause}")
 
+    def remedies(self, column: str, text: str, read: Callable[[str], object]) -> str:
+        """How a message about `text` goes on. `read` gives None for the column's other texts that need the same."""
+        recode, missing = (self.conventions.option(setting, self.heading(column), text) for setting in _REMEDIES)
+        others = [other for other in self.distinct(column) if other != text and read(other) is None]
+        likewise = f". Likewise: {listed(others, separator=' | ')}" if others else ""
+        return f"; correct it, say what it stands for with {recode}, or declare it missing with {missing}{likewise}"
+
     def texts(self, column: str) -> np.ndarray:
         """The cells as they were typed, and None where they are missing."""
         codes, distinct = pd.factorize(self.cells[column])
         texts = [_FORMULA_GUARD.sub("", cell_text(value).translate(_FULL_WIDTH)) for value in distinct.tolist()]
+        if recode := self._stated(self.conventions.recode, column):
+            new = {str(old).casefold(): str(text) for old, text in recode.items()}
+            texts = [new.get(text.casefold(), new.get(text.removesuffix(".0"), text)) for text in texts]
+            # A file with types has no text for an empty cell.
+            texts.append(new.get("", ""))
+        else:
+            texts.append("")
         words, numbers = self._missing(column)
         # In a column of + and -, the dash is an answer.
         words |= MISSING - {"-"} if "+" in texts else MISSING
@@ -126,7 +146,7 @@ class ClinicTable:
         def is_missing(text: str) -> bool:
             return text.lower() in words or (bool(numbers) and parse_number(text, {"."}) in numbers)
 
-        return np.array([None if is_missing(text) else text for text in texts] + [None], object)[codes]
+        return np.array([None if is_missing(text) else text for text in texts], object)[codes]
 
     def distinct(self, column: str) -> list[str]:
         return list(pd.factorize(self.texts(column))[1])
@@ -165,6 +185,8 @@ class ClinicTable:
         def read(text: str) -> float | None:
             if text.lower() in MISSING_NUMBERS:
                 return np.nan
+            if text.lower() == "plano":
+                return 0.0
             try:
                 return parse_number(bare(text), {"."} if self.typed and "." in text else marks)
             except InputError as error:
@@ -179,14 +201,15 @@ class ClinicTable:
 
         def number(text: str) -> float:
             if (value := read(text)) is None:
-                option = self.conventions.option("missing", column, text)
-                raise InputError(f'"{text}" is not a number; correct it, or declare it missing with {option}')
+                raise InputError(f'"{text}" is not a number{self.remedies(column, text, read)}')
             return value
 
         return self.mapped(column, number).astype(float)
 
     def plain_numbers(self, column: str) -> np.ndarray | None:
         """The usual case, at the speed of a library: every cell is empty or a number with a decimal point."""
+        if self.is_recoded(column):
+            return None
         if column not in self._converted:
             self._converted[column] = self._convert(column)
         values = self._converted[column]
@@ -244,7 +267,7 @@ class ClinicTable:
         return None if np.isinf(values).any() else values
 
     def _spelt_alike(self, name: str) -> list[str]:
-        return [column for column in self._with_units if plain(column) == plain(name)]
+        return [column for column in self._with_brackets if plain(column) == plain(name)]
 
     @cached_property
     def _converted(self) -> dict[str, np.ndarray | None]:
@@ -265,14 +288,14 @@ class ClinicTable:
         return marks
 
     @cached_property
-    def _with_units(self) -> list[str]:
-        return [column for column in self.columns if without_unit(column) != column]
+    def _with_brackets(self) -> list[str]:
+        return [column for column in self.columns if bare_name(column) != column]
 
     @cached_property
     def _by_plain_name(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for column in self.columns:
-            groups.setdefault(plain(without_unit(column)), []).append(column)
+            groups.setdefault(plain(bare_name(column)), []).append(column)
         return groups
 
     @cached_property

@@ -26,7 +26,10 @@ _PHRASES: dict[_Setting, dict[_Command, str]] = {
     "date order": {"cohort": "--date-order {value}", "study": 'date_order = "{value}"'},
     "right eye": {"cohort": "--right-eye {value}", "study": 'right_eye = "{value}"'},
     "decimal": {"cohort": '--decimal "{value}"', "study": 'decimal = "{value}"'},
-    "recode": {"cohort": "one spelling", "predict": '--recode "{column}:{value}"'},
+    "recode": {
+        "cohort": '--recode "{column}:{value}=VALUE"',
+        "study": 'recode = {{ "{column}" = {{ "{value}" = "VALUE" }} }}',
+    },
     "eye": {"cohort": '--eye "{column}"', "study": 'eye = "{column}"', "predict": '--column "eye={column}"'},
     "no eye": {"cohort": '--not-key "{column}"', "study": 'eye = ""', "predict": '--column "eye="'},
 }
@@ -41,6 +44,8 @@ class Conventions:
     units: Mapping[str, str] = field(default_factory=dict)
     """By column: the unit or acuity scale that its numbers are written in."""
     right_eye: str | None = None
+    recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By column: texts, and what to read in their place."""
     command: _Command = "cohort"
     """Whose options a question names. `validate` has those of `predict`."""
 

@@ -1,5 +1,6 @@
 """Counting an eye's injections in the twelve months after a day."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 
@@ -8,11 +9,12 @@ import pandas as pd
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.description import ColumnDescription, listed
-from oct_pipeline.tables.words import ANSWERS, MISSING_NUMBERS, legend
+from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS, legend
 
 COUNT_COLUMN, YEAR_DAYS = "injections_12m", 365
 # A yearly visit may be 366 days after the last.
 _LONGEST_GAP_DAYS = 366
+_UNRECORDED = 'a visit in the year does not say whether it was injected; if a blank is no, pass --not-injected ""'
 _DRUG = re.compile(
     r"(beva|rani|brolu)[bc]izumab|aflibercept|faricimab|conbercept|avastin|lucentis|eylea|beovu|vabysmo"
     r"|byooviz|cimerli|ongavia|ximluci|ranivisio|anti-?\s?vegf"
@@ -29,12 +31,12 @@ def read_injections(table: ClinicTable, column: str, stated: Mapping[str, bool])
     meanings = ANSWERS | {"x": 1.0, "none": 0.0, "nil": 0.0} | dict.fromkeys(MISSING_NUMBERS, -1.0)
     meanings |= legend(table.heading(column), {"yes": 1.0, "no": 0.0})
     meanings |= {text.lower(): float(given) for text, given in stated.items()}
-
-    def is_drug(word: str) -> bool:
-        return bool(_DRUG.search(word)) and not _DOSE_OR_ROUTE.sub("", _DRUG.sub("", word))
-
+    # A blank or a dash would be missing before it could mean anything.
+    if blanks := {text: "yes" if given else "no" for text, given in stated.items() if text.lower() in MISSING}:
+        recode = {**table.conventions.recode, column: blanks}
+        table = dataclasses.replace(table, conventions=dataclasses.replace(table.conventions, recode=recode))
     texts = table.distinct(column)
-    if unclear := [text for text in texts if text.lower() not in meanings and not is_drug(text.lower())]:
+    if unclear := [text for text in texts if text.lower() not in meanings and not _is_drug(text.lower())]:
         others = f" Unclear too: {listed(unclear[1:], 6, separator=' | ')}" if unclear[1:] else ""
         raise table.error(
             column,
@@ -50,6 +52,14 @@ def read_injections(table: ClinicTable, column: str, stated: Mapping[str, bool])
         remark += "; a blank is no"
     table.descriptions[column] = ColumnDescription(column, "yes/no", "injection", remark=remark)
     return np.where(values < 0, np.nan, values)
+
+
+def names_drugs(table: ClinicTable, column: str) -> bool:
+    return table.plain_numbers(column) is None and any(_is_drug(text.lower()) for text in table.distinct(column)[:20])
+
+
+def _is_drug(text: str) -> bool:
+    return bool(_DRUG.search(text)) and not _DOSE_OR_ROUTE.sub("", _DRUG.sub("", text))
 
 
 def count_following(starts: pd.DataFrame, log: pd.DataFrame, *, tolerance_days: float) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +89,7 @@ def count_following(starts: pd.DataFrame, log: pd.DataFrame, *, tolerance_days: 
     faults = {
         "not in the visit log": facts["last"].isna(),
         f"follow-up is shorter than {YEAR_DAYS} days": facts["last"] < YEAR_DAYS,
-        "a visit in the following year does not say whether an injection was given": facts["unsure"] > 0,
+        _UNRECORDED: facts["unsure"] > 0,
         "the visit log begins later": facts["first"] > tolerance_days,
         "the eye was not seen for over a year": facts["gaps"] > 0,
     }

@@ -11,7 +11,7 @@ from oct_pipeline.cohort import matching
 from oct_pipeline.cohort.description import listed
 from oct_pipeline.cohort.injections import COUNT_COLUMN, count_following
 from oct_pipeline.cohort.scan_rows import SCANS
-from oct_pipeline.cohort.tidy_table import KEYS, TidyTable
+from oct_pipeline.cohort.tidy_table import KEYS, TidyTable, key_question
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.ids import lookalike_key, patient_key
 
@@ -83,14 +83,14 @@ class Joiner:
         if table.time_key:
             keys = [*who, table.time_key]
             if "eye" in table.possible_keys and (table is log or rows.duplicated(keys).any()):
-                raise matching.key_question(table, "eye", table.possible_keys["eye"])
+                raise key_question(table.name, "eye", table.possible_keys["eye"])
             rows = self._merge_repeats(table, keys)
             if table is log:
                 first = rows.groupby(who)[table.time_key].transform("min")
                 rows = rows[(rows[table.time_key] == first).to_numpy()]
         elif log:
             if "date" in table.possible_keys:
-                raise matching.key_question(table, "date", table.possible_keys["date"])
+                raise key_question(table.name, "date", table.possible_keys["date"])
             log_who = [key for key in _WHO if key in log.rows]
             starts = log.rows.groupby(log_who, as_index=False)[log.time_key].min()
             rows = rows.reset_index(names="_line").merge(starts, "left", [key for key in log_who if key in who])

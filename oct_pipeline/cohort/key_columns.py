@@ -24,10 +24,10 @@ _VISIT = "(visit|exam|examination|scan|oct|clinic|appointment)"
 _PATTERNS = {
     "patient": ("|".join(map(plain, _SURE_PATIENT_NAMES)), "|".join(map(plain, PATIENT_NAMES))),
     "eye": (
-        r"(eye|laterality)(\d?(od|os|re|le|r|l|right|left)\d?)*",
+        r"(eye|laterality|auge|oeil|œil|ojo|occhio)(\d?(od|os|re|le|r|l|right|left)\d?)*",
         r"side|(study|treated|operated|injected|examined)eye|eye(side|treated|operated)|od\d?os\d?",
     ),
-    "date": (f"date|{_VISIT}date|dateof{_VISIT}", "inj(ection)?date|dateofinjection"),
+    "date": (f"date|datum|fecha|{_VISIT}date|dateof{_VISIT}", "inj(ection)?date|dateofinjection"),
     "day": ("days?|(followup|visit|study)days?|dayssince(baseline|first.*)|timedays", "time"),
     "injection": ("inj(ection|ected)?(given|today|yn)?",),
 }
@@ -97,6 +97,11 @@ def read_patients(
         column, ColumnDescription(column, "id", "patient", table.heading(column), remark=remark)
     )
     return ids.to_numpy(object, na_value=None)
+
+
+def continues_patient(table: ClinicTable, column: str) -> np.ndarray:
+    """Which rows have a blank or a ditto mark for their id."""
+    return table.mapped(column, lambda text: text.lower() in _DITTO, True)
 
 
 def _check_blank_ids(table: ClinicTable, column: str, blank: np.ndarray) -> None:

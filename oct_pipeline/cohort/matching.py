@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oct_pipeline.cohort.tidy_table import KEYS, TidyTable
+from oct_pipeline.cohort.tidy_table import KEYS, TidyTable, key_question
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.ids import lookalike_key
 
@@ -21,7 +21,7 @@ def shared_keys(base: TidyTable, other: TidyTable) -> list[str]:
     for table, partner in ((other, base), (base, other)):
         for role, column in sorted(table.possible_keys.items(), reverse=True):
             if role in partner.rows or role in partner.possible_keys:
-                raise key_question(table, role, column)
+                raise key_question(table.name, role, column)
     if "eye" in other.rows and "eye" not in base.rows and (other.rows.groupby("patient")["eye"].nunique() > 1).any():
         raise InputError(f"{other.name} tells a patient's eyes apart but {base.name} does not; name it first")
     if other.time_key and other.time_key != base.time_key:
@@ -29,13 +29,6 @@ def shared_keys(base: TidyTable, other: TidyTable) -> list[str]:
         mend = "give both the same" if base.time_key else "name the table of visits first"
         raise InputError(f"{other.name} has {has[other.time_key]} but {base.name} has {has[base.time_key]}; {mend}")
     return [key for key in KEYS if key in base.rows and key in other.rows]
-
-
-def key_question(table: TidyTable, role: str, column: str) -> InputError:
-    return InputError(
-        f'{table.name}: "{column}" holds {role}s. If it is the {role} of each row, pass --{role} "{column}"; '
-        f'if rows are to be matched without it, pass --not-key "{column}"'
-    )
 
 
 def one_row_each(rows: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, pd.Series]:

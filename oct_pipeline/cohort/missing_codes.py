@@ -26,7 +26,7 @@ def find_missing_codes(values: np.ndarray, known_range: tuple[float, float] | No
     others = np.append(values[~is_candidate], known_range or [])
     # From the inside out, so that a real 98 widens the range before 99 is judged.
     for code, count in sorted(zip(*np.unique(values[is_candidate], return_counts=True), strict=True), key=_size):
-        verdict = _judge(code, count, others, rows=len(values))
+        verdict = _judge(code, count, others, rows=None if known_range else len(values))
         if verdict:
             getattr(found, verdict).append(float(code))
         else:
@@ -38,7 +38,8 @@ def _size(code_and_count: tuple[float, int]) -> float:
     return abs(code_and_count[0])
 
 
-def _judge(code: float, count: int, others: np.ndarray, *, rows: int) -> str | None:
+def _judge(code: float, count: int, others: np.ndarray, *, rows: int | None) -> str | None:
+    """`rows` is None if `others` include the range of training, so that even a single row can be judged."""
     if not others.size:
         return "certain" if code <= -999 else None
     low, high = others.min(), others.max()
@@ -51,11 +52,12 @@ def _judge(code: float, count: int, others: np.ndarray, *, rows: int) -> str | N
         return "certain"
     if abs(code) > 777 or code <= -77:
         is_apart = gap > spread or (count > 1 and gap > 0.1 * spread)
-    elif rows < 10:
+    elif rows is not None and rows < 10:
         is_apart = False
     elif code == 0:
         # A thickness or an age of 0. Many zeros, or zeros below a short scale, are real.
-        is_apart = low >= max(5, 0.3 * spread) and count < 0.2 * rows and len(np.unique(others)) >= 10
+        is_rare = rows is None or (count < 0.2 * rows and len(np.unique(others)) >= 10)
+        is_apart = is_rare and low >= max(5, 0.3 * spread)
     elif code < 0:
         # -1 is an ordinary value in a short scale such as -1, 0, 1, and a rare one at the end of a change score.
         is_apart = low >= 0 and (gap > max(0.1 * spread, 2) or (count > 2 and spread >= 20))

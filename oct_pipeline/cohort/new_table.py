@@ -1,6 +1,7 @@
 """Describing a column of a new table by what it was in training: converted where that is sure, and else refused."""
 
 import dataclasses
+import re
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.description import ColumnDescription, listed
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
-from oct_pipeline.tables.units import conversion_factor, heading_unit
+from oct_pipeline.tables.units import bare_name, conversion_factor, heading_legend, heading_unit
 from oct_pipeline.tables.words import legend
 
 AS_IN_TRAINING = "same"
@@ -24,6 +25,7 @@ def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -
     if table.conventions.command == "study":
         # A study's own test rows come from the same table as its training rows.
         return found
+    check_same_legend(table, column, trained)
     if trained.type == "category":
         return dataclasses.replace(found, remark=_unseen_levels(table, found))
     if trained.type == "acuity":
@@ -39,6 +41,21 @@ def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -
     if not table.stated_unit(column):
         _check_magnitude(table, found, trained)
     return found
+
+
+def check_same_legend(table: ClinicTable, column: str, trained: ColumnDescription) -> None:
+    """Refuse codes that the heading explains otherwise than in training. Those of yes and no are followed instead."""
+    legends = [heading_legend(heading) for heading in (table.heading(column), trained.heading)]
+    if not all(legends) or trained.codes or trained.type == "yes/no" or table.stated_unit(column):
+        return
+    own, earlier = ({frozenset(pair) for pair in re.findall(r"(\w+)\s*=\s*(\w+)", text.lower())} for text in legends)
+    if own != earlier and not table.is_recoded(column):
+        option = table.conventions.option
+        raise InputError(
+            f'{table.name}: {bare_name(column)} is coded "{legends[0]}", but was "{legends[1]}" in training; give the '
+            f"earlier codes, as in {option('recode', bare_name(column), 'CODE')}, or, if they mean the same, pass "
+            f"{option('unit', bare_name(column), AS_IN_TRAINING)}"
+        )
 
 
 def _is_renamed(table: ClinicTable, column: str, trained: ColumnDescription) -> bool:
@@ -77,7 +94,7 @@ def _answer_codes(table: ClinicTable, column: str, trained: ColumnDescription) -
     if not trained.codes and 2 in values and 0 not in values and not table.stated_unit(column):
         raise InputError(
             f"{table.name}: {table.heading(column)} was 1 for yes and 0 for no in training, but here it has a 2 and "
-            f"no 0; say what 2 means, as in {table.conventions.option('recode', column, '2=no')}, or, if it is a "
+            f"no 0; say what 2 means, as in {table.conventions.option('recode', column, '2')}, or, if it is a "
             f"count, pass {table.conventions.option('unit', column, 'same')}"
         )
     return trained.codes
@@ -134,7 +151,7 @@ def _unseen_levels(table: ClinicTable, found: ColumnDescription) -> str:
     unseen = sorted(set(labels) - set(found.levels))
     if not unseen:
         return ""
-    recode = table.conventions.option("recode", found.name, f"{unseen[0]}=LEVEL")
+    recode = table.conventions.option("recode", found.name, unseen[0])
     if len(labels) >= _LEAST_ROWS and len(unseen) == len(set(labels)) > 1 and not table.stated_unit(found.name):
         raise InputError(
             f"{table.name}: {table.heading(found.name)} has {listed(unseen, 4)}, but had {listed(found.levels, 4)} in "

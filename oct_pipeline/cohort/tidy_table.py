@@ -15,8 +15,8 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.date_columns import holds_dates, is_birth_date, read_dates
 from oct_pipeline.cohort.describe import describe, is_acuity
 from oct_pipeline.cohort.description import ColumnDescription
-from oct_pipeline.cohort.injections import read_injections
-from oct_pipeline.cohort.key_columns import holds_eyes, read_eyes, read_patients, usual_columns
+from oct_pipeline.cohort.injections import names_drugs, read_injections
+from oct_pipeline.cohort.key_columns import continues_patient, holds_eyes, read_eyes, read_patients, usual_columns
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
 from oct_pipeline.tables.units import heading_unit
@@ -65,6 +65,8 @@ def tidy(table: ClinicTable, options: TidyOptions) -> TidyTable:
         rows["eye"] = read_eyes(table, found["eye"])
     if found["date"]:
         rows["date"] = read_dates(table, found["date"], "date")
+    if options.fill_down:
+        rows |= _filled_down(rows, continues=continues_patient(table, found["patient"]))
     if found["day"] and not found["date"] and _is_days(table, found["day"], rows, options, is_log=bool(injection)):
         rows["day"] = read_values(table, describe(table, found["day"], "time", "number"))
     else:
@@ -77,15 +79,55 @@ def tidy(table: ClinicTable, options: TidyOptions) -> TidyTable:
         made = _values(table, column, None if pd.isna(last_visit) else last_visit.date())
         rows |= {name + ending: values for ending, values in made.items()}
 
-    injected = None
-    if injection and (found["date"] or found["day"]):
-        injected = read_injections(table, injection, options.injection_words)
-    elif options.count_injections and re.search("^inj|injection", plain(found["date"] or "")):
-        injected = np.ones(len(table))
-        table.notes.append(f"Each row of {table.name} was counted as an injection.")
-    frame, injected = _row_for_each_eye(pd.DataFrame(rows, index=table.cells.index), injected)
     free = [column for column in others if column not in map(table.find, options.not_keys)]
-    return TidyTable(table.name, frame, injected, _possible_keys(table, free, found))
+    possible_keys = _possible_keys(table, free, found)
+    injected = _injections(table, found, possible_keys, options) if options.count_injections else None
+    frame, injected = _row_for_each_eye(pd.DataFrame(rows, index=table.cells.index), injected)
+    return TidyTable(table.name, frame, injected, possible_keys)
+
+
+def key_question(name: str, role: str, column: str) -> InputError:
+    return InputError(
+        f'{name}: "{column}" holds {role}s. If it is the {role} of each row, pass --{role} "{column}"; '
+        f'if rows are to be matched without it, pass --not-key "{column}"'
+    )
+
+
+def _injections(
+    table: ClinicTable, keys: Mapping[str, str | None], possible_keys: Mapping[str, str], options: TidyOptions
+) -> np.ndarray | None:
+    """Whether each row was an injection; None if the table is no visit log."""
+    column = _find_key(table, "injection", options)
+    if not keys["date"] and not keys["day"]:
+        if column and "date" in possible_keys:
+            raise key_question(table.name, "date", possible_keys["date"])
+        if column and column in map(table.find, options.key_names["injection"]):
+            raise InputError(f"{table.name}: to count {column}, name the visits' dates with --date, or days with --day")
+        if column:
+            table.notes.append(f"{table.name} has no column of dates or days, so {column} was not counted.")
+        return None
+    if column:
+        return read_injections(table, column, options.injection_words)
+    if re.search("^inj|injection", plain(keys["date"] or "")):
+        table.notes.append(f"Each row of {table.name} was counted as an injection.")
+        return np.ones(len(table))
+    if drugs := [name for name in table.columns if names_drugs(table, name)]:
+        table.notes.append(f'{table.name}: no injections were counted. To count them, pass --injection "{drugs[0]}".')
+    return None
+
+
+def _filled_down(keys: Mapping[str, np.ndarray], *, continues: np.ndarray) -> dict[str, np.ndarray]:
+    """In a row that `continues` the patient above, a blank eye is the one above, as is the other eye's blank date."""
+    if "eye" not in keys:
+        return {}
+    patient = np.cumsum(~continues)
+    eyes = pd.Series(keys["eye"], dtype=object).groupby(patient).ffill()
+    filled = {"eye": eyes.to_numpy(object, na_value=None)}
+    if "date" in keys:
+        dates = pd.Series(keys["date"])
+        is_other_eye = continues & eyes.notna() & (eyes != eyes.shift())
+        filled["date"] = dates.fillna(dates.shift().where(is_other_eye)).to_numpy()
+    return filled
 
 
 def _find_key(table: ClinicTable, role: str, options: TidyOptions) -> str | None:

@@ -82,6 +82,7 @@ class StudyConfig(_Section):
     categorical: tuple[str, ...] = ()
     acuity: dict[str, Scale] = {}
     units: dict[str, str] = {}
+    recode: dict[str, dict[str, str | int | float]] = {}
     wide: tuple[Wide, ...] = ()
     missing_values: tuple[str | int | float, ...] | dict[str, tuple[str | int | float, ...]] = ()
     date_order: DateOrder | None = None
@@ -105,7 +106,8 @@ class StudyConfig(_Section):
     def conventions(self) -> Conventions:
         right_eye = None if self.right_eye is None else str(self.right_eye)
         missing = missing_by_column(self.missing_values)
-        return Conventions(self.date_order, self.decimal, missing, self.units | self.acuity, right_eye, "study")
+        recode = {name: {old: str(new) for old, new in words.items()} for name, words in self.recode.items()}
+        return Conventions(self.date_order, self.decimal, missing, self.units | self.acuity, right_eye, recode, "study")
 
 
 class ForecastConfig(StudyConfig):

@@ -41,21 +41,12 @@ def read_for(
     if "eye" in headings:
         config = config.model_copy(update={"eye": "eye" if headings["eye"] else ""})
     missing = missing_by_column(options.missing_values)
-    conventions = Conventions(
-        options.date_order, options.decimal, missing, options.units or {}, options.right_eye, "predict"
-    )
+    units, recode = options.units or {}, options.recode or {}
+    conventions = Conventions(options.date_order, options.decimal, missing, units, options.right_eye, recode, "predict")
     needed = [predictor.name for predictor in saved.predictors]
     if labelled and not getattr(config, "improved", None):
         needed.append(config.target)
-    table = read_new_table(
-        source,
-        config,
-        saved.columns,
-        needed=needed,
-        headings=headings,
-        recode=options.recode or {},
-        conventions=conventions,
-    )
+    table = read_new_table(source, config, saved.columns, needed=needed, headings=headings, conventions=conventions)
     return table, dataclasses.replace(saved, config=config)
 
 

@@ -33,6 +33,8 @@ _AFTER_NUMBER = re.compile(r"([-+−]?[\d.,]+)\s*([^\d\s.,].*)")
 
 def unit_named(text: str) -> str | None:
     """The usual spelling of the unit `text`, or None if it is not one that we know."""
+    if text in ("D", "d"):
+        return "dioptres" if text == "D" else "days"
     return _SPELLINGS.get("".join(text.casefold().replace("μ", "u").split()))
 
 
@@ -50,10 +52,22 @@ def without_unit(heading: str) -> str:
     return match[1] if match and unit_named(match[2]) else heading
 
 
+def heading_legend(heading: str) -> str:
+    """The bracket of a heading such as `Smoker (1=yes, 2=no)`, or else nothing."""
+    match = _IN_BRACKETS.fullmatch(heading)
+    return match[2] if match and "=" in match[2] else ""
+
+
+def bare_name(heading: str) -> str:
+    """The heading without a unit or a legend in brackets at its end."""
+    match = _IN_BRACKETS.fullmatch(heading)
+    return match[1] if match and heading_legend(heading) else without_unit(heading)
+
+
 def split_unit(text: str) -> tuple[str, str | None]:
     """A cell such as `250 µm` as its number's text and its unit. Any other cell comes back whole."""
     match = _AFTER_NUMBER.fullmatch(text)
-    if match and (unit := "dioptres" if match[2] == "D" else unit_named(match[2])):
+    if match and match[2] != "d" and (unit := unit_named(match[2])):
         return match[1], unit
     return text, None
 

@@ -11,7 +11,9 @@ MISSING = frozenset(
     | {"-", "--", "–", "—", ".", "?", "/", "#n/a", "#value!", "#div/0!", "#null!", "#num!", "#ref!"}
 )
 # Missing among numbers and dates. Elsewhere these can be categories in their own right.
-MISSING_NUMBERS = frozenset({"unknown", "unk", "nd", "n.d.", "nk", "not available", "not applicable", "not measured"})
+MISSING_NUMBERS = frozenset(
+    {"unknown", "unk", "nd", "n.d.", "nk", "not available", "not applicable", "not measured"} | {"nt", "not tested"}
+)
 
 _YES = ("yes", "y", "true", "t", "1", "1.0", "1,0", "present", "positive", "pos", "+", "ja", "oui", "si", "sí", "wahr")
 _NO = ("no", "n", "false", "f", "0", "0.0", "0,0", "absent", "negative", "neg", "-", "nein", "non", "falsch")

@@ -14,6 +14,7 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.date_columns import holds_dates, read_dates
 from oct_pipeline.cohort.describe import answer_codes, record
 from oct_pipeline.cohort.description import ColumnDescription
+from oct_pipeline.cohort.new_table import check_same_legend
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import ClassifyConfig, Improvement
 from oct_pipeline.studies.data import leaks
@@ -24,6 +25,8 @@ from oct_pipeline.tables.categories import spellings
 from oct_pipeline.tables.words import ANSWERS, MISSING_NUMBERS
 
 MAX_CLASSES, MIN_PATIENTS_PER_CLASS = 10, 5
+# Converting between scales leaves less than this: 6/12 is logMAR 0.301, and 69.95 letters.
+_ROUNDING_LETTERS = 0.3
 _GAIN = "letters gained (outcome)"
 
 
@@ -87,6 +90,7 @@ def _target_labels(table: ClinicTable, column: str, config: ClassifyConfig) -> n
 
 def _labels_like(table: ClinicTable, column: str, trained: ColumnDescription) -> np.ndarray:
     """The labels of a new table in the spelling of training. Refuses a class that the study does not have."""
+    check_same_legend(table, column, trained)
     table = table.with_missing(column, [*trained.missing_codes, *(table.stated_missing(column) or ())])
     # Classes that a heading explains are compared by their meaning.
     by_meaning = {trained.codes.get(level, level): level for level in trained.levels}
@@ -100,7 +104,7 @@ def _labels_like(table: ClinicTable, column: str, trained: ColumnDescription) ->
         option = table.conventions.option
         raise InputError(
             f'"{text}" is none of the classes {", ".join(trained.levels)}; say which it is, as in '
-            f"{option('recode', column, f'{text}=CLASS')}, or declare it missing with {option('missing', column, text)}"
+            f"{option('recode', column, text)}, or declare it missing with {option('missing', column, text)}"
         )
 
     record(table, dataclasses.replace(trained, heading=table.heading(column), codes=own_codes, remark=""))
@@ -115,6 +119,12 @@ def _measurement(table: ClinicTable, column: str, config: ClassifyConfig) -> np.
             f"{column} is turned into letters, so its cuts must be in letters too; to keep a scale such as logMAR, "
             f"state it with {table.conventions.option('unit', column, 'logmar')} and not with acuity"
         )
+    is_converted = description.written_in != description.unit or acuity.has_notation(table, column)
+    if description.type == "acuity" and is_converted:
+        logmar = acuity.to_logmar(values, description.unit)
+        for cut in (*config.cuts, *config.other_cuts):
+            is_on_cut = 50 * np.abs(logmar - acuity.to_logmar(cut, description.unit)) < _ROUNDING_LETTERS
+            values = np.where(is_on_cut, cut, values)
     return values
 
 
@@ -184,7 +194,7 @@ def _improvement_dataset(
         outcome = [*outcome, improved.after]
     # A lower logMAR is better.
     gain = 50 * (before - after)
-    labels = np.where(gain > improved.letters + 1e-6, "1", "0").astype(object)
+    labels = np.where(gain > improved.letters + _ROUNDING_LETTERS, "1", "0").astype(object)
     labels[np.isnan(gain)] = None
     # The table's own lines may repeat, so the gain travels as a column to find out which rows were kept.
     with_gain = table.with_cells(table.cells.assign(**{_GAIN: gain}))

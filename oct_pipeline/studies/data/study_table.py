@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
 from oct_pipeline.cohort import wide_tables
 from oct_pipeline.cohort.clinic_table import ClinicTable
@@ -15,6 +14,7 @@ from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import StudyConfig
 from oct_pipeline.studies.data.derived import sources
 from oct_pipeline.tables.headers import plain
+from oct_pipeline.tables.units import bare_name
 
 
 def read_study_table(source: TableSource, config: StudyConfig) -> ClinicTable:
@@ -23,7 +23,7 @@ def read_study_table(source: TableSource, config: StudyConfig) -> ClinicTable:
     table = read_clinic_table(source, keys=keys, conventions=config.conventions)
     table = _renamed(table, {name: table.require(heading) for name, heading in config.columns.items()})
     table = _made_long(without_summary_rows(table, table.require(config.patient)), config)
-    stated = [*config.categorical, *config.conventions.units, *config.conventions.missing_values]
+    stated = [*config.categorical, *config.conventions.units, *config.conventions.missing_values, *config.recode]
     for name in set(stated) - {EVERY_COLUMN, *config.derived, *config.columns.values()}:
         table.require(name if table.find(name) else name.removesuffix("_baseline"))
     return table
@@ -36,18 +36,18 @@ def read_new_table(
     *,
     needed: Sequence[str],
     headings: Mapping[str, str],
-    recode: Mapping[str, Mapping[str, str]],
     conventions: Conventions,
 ) -> ClinicTable:
     """A table for a saved study, whose columns will be read by the descriptions `trained` and bear their names.
 
     It must have the `needed` columns, in a long or a wide layout.
-    `headings`, `recode` and `conventions` are what the user says about this table.
+    `headings` and `conventions` are what the user says about this table.
     """
     names = [name for wanted in (*needed, config.patient) for name in sorted(sources(config, wanted))]
     keys = [*names, *config.columns.values(), *filter(None, headings.values())]
     table = read_clinic_table(source, keys=keys, conventions=_with_those_of(config, trained, conventions))
-    known = {plain(name): name for name in (*names, config.target, "eye", *(each.name for each in trained))}
+    columns = (*names, config.target, "eye", *(each.name for each in trained))
+    known = {plain(spelling): name for name in columns for spelling in (bare_name(name), name)}
     if unknown := [name for name in headings if plain(name) not in known]:
         raise InputError(f'the study has no column "{unknown[0]}"; it has {", ".join(list(known.values())[:12])}')
     mapping = {name: column for name, heading in config.columns.items() if (column := table.find(heading))}
@@ -58,20 +58,12 @@ def read_new_table(
     if _is_wide(table, config, needed):
         table = _made_long(table, config)
     table = _renamed(table, {each.name: column for each in trained if (column := table.find(each.name))})
-    for name in {*conventions.units, *conventions.missing_values} - {EVERY_COLUMN, *table.headings.values()}:
+    for name in {*conventions.units, *conventions.missing_values, *conventions.recode} - {
+        EVERY_COLUMN,
+        *table.headings.values(),
+    }:
         table.require(name)
-    for name, words in recode.items():
-        table = _recoded(table, table.require(name), words)
     return dataclasses.replace(table, trained=trained)
-
-
-def _recoded(table: ClinicTable, column: str, words: Mapping[str, str]) -> ClinicTable:
-    new = {str(text).casefold(): str(meaning) for text, meaning in words.items()}
-    texts = table.mapped(column, lambda text: new.get(text.casefold().removesuffix(".0"), text), None)
-    table.notes.append(
-        f"In {column}, " + ", ".join(f'"{old}" was read as "{word}"' for old, word in words.items()) + "."
-    )
-    return table.with_cells(table.cells.assign(**{column: pd.array(texts, "string")}))
 
 
 def _is_wide(table: ClinicTable, config: StudyConfig, needed: Sequence[str]) -> bool:
@@ -88,8 +80,13 @@ def _with_those_of(config: StudyConfig, trained: Sequence[ColumnDescription], gi
     missing = {name: codes for name, codes in own.missing_values.items() if name == EVERY_COLUMN or not codes}
     for name, codes in given.missing_values.items():
         missing[name] = (*missing.get(name, ()), *codes)
+    recode = {name: {**own.recode.get(name, {}), **given.recode.get(name, {})} for name in {*own.recode, *given.recode}}
     return dataclasses.replace(
-        given, decimal=given.decimal or own.decimal, missing_values=missing, units=units | dict(given.units)
+        given,
+        recode=recode,
+        decimal=given.decimal or own.decimal,
+        missing_values=missing,
+        units=units | dict(given.units),
     )
 
 

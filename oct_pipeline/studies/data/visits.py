@@ -61,8 +61,9 @@ def with_baselines(
     for name in wanted:
         if not table.find(name) and (stem := table.find(name.removesuffix(_BASELINE))):
             eyes, is_first = eye_numbers(table, config), first_visits(table, config)
-            values = pd.Series(table.texts(stem)).where(is_first).groupby(eyes).transform("first")
-            table = table.with_cells(table.cells.assign(**{name: pd.array(values, "string")}))
+            is_given = is_first & pd.notna(table.texts(stem))
+            cells = table.cells[stem].where(is_given).groupby(eyes).transform("first")
+            table = table.with_cells(table.cells.assign(**{name: cells.array}))
             _describe_baseline(table, name, stem, config)
             if stem == table.find(config.target):
                 given_away = is_first
@@ -77,9 +78,8 @@ def first_visits(table: ClinicTable, config: TrajectoryConfig) -> np.ndarray:
 
 def _describe_baseline(table: ClinicTable, name: str, stem: str, config: TrajectoryConfig) -> None:
     """A baseline has the unit and the missing codes of its column."""
-    if table.trained_description(name):
-        table.headings[name] = table.heading(stem)
-    elif name not in (*config.categorical, *config.acuity):
+    table.headings[name] = table.heading(stem)
+    if not table.trained_description(name) and name not in (*config.categorical, *config.acuity):
         description = describe_column(table, stem, config)
         remark = "at the eye's first visit"
         record(table, dataclasses.replace(description, name=name, role="", remark=remark))
