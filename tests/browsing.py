@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 
 @contextlib.contextmanager

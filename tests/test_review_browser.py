@@ -8,11 +8,12 @@ import shutil
 import numpy as np
 import pytest
 from browsing import answer, chromium, color_at, drag, expect_bscan, on_screen, press, settled
-from phantoms import ramp_phantom, ramp_rows, raster, write_vol
+from phantoms import AXIAL_UM, ramp_phantom, ramp_rows, raster, write_vol
 from playwright.sync_api import expect
 from reviewing import command, csv_rows, reading, run_with_lesions
 
 from oct_pipeline import read_result, run
+from oct_pipeline.scan import Localizer
 
 GEOMETRY = raster(13)
 ROWS = ramp_rows(GEOMETRY, "OS")
@@ -48,7 +49,10 @@ def three_visits(tmp_path_factory):
     folder = tmp_path_factory.mktemp("visits")
     for month in (1, 2, 3):
         details = {"date": datetime.date(2020, month, 1), "device_quality_db": 5 if month == 2 else 30}
-        write_vol(folder / f"in/{month}.vol", ramp_phantom(GEOMETRY, eye="OS", patient="<img src=x>", **details))
+        scan = ramp_phantom(GEOMETRY, eye="OS", patient="<img src=x>", **details)
+        # The same pixels on two days would be flagged.
+        scan.grey[0, 0, 0] = 50 * month
+        write_vol(folder / f"in/{month}.vol", scan)
     return folder, run_with_lesions(folder / "in", folder / "out").features["scan_id"].tolist()
 
 
@@ -243,6 +247,31 @@ def test_keys_alone_edit_and_carrying_takes_every_stroke_and_spares_hand_work(vi
     expect(page.locator("#toast")).to_contain_text("Nothing was carried")
 
 
+def test_a_brushed_area_adds_its_volume_and_lesions_are_erased_and_removed(visits, new_tab, out):
+    reader, (_, scan_id, _) = visits
+    page = at_center(new_tab(reader.address))
+    assert "Hard exudate" in page.get_attribute("[data-command='lesion exudate']", "title")
+    assert "Henle's fibre layer" in page.get_attribute("[data-command='surface hfl']", "title")
+    page.click("[data-command='lesion exudate']")
+    page.fill("#brush-size", "60")
+    drag(page, (30, 80), (98, 80))
+    (left, top), (right, bottom) = on_screen(page, 0, 0), on_screen(page, 1, 1)
+    across, down = right - left, bottom - top
+    pixels = (68 * across * 60 + np.pi * 30**2) / (across * down)
+    pixel_nl = AXIAL_UM * GEOMETRY.lateral_um * GEOMETRY.bscan_um / 1e6
+    volume_nl = csv_rows(out).loc[scan_id, "exudate_nl_6mm"]
+    assert volume_nl == pytest.approx(pixels * pixel_nl, rel=0.02)
+    expect(page.locator("[data-feature=exudate_nl_6mm]")).to_have_text(f"{volume_nl:.1f}")
+    red, _, blue = color_at(page, on_screen(page, 64, 80))
+    assert red > blue + 40
+
+    drag(press(page, "Shift+E"), (25, 80), (103, 80))
+    assert csv_rows(out).loc[scan_id, "exudate_nl_6mm"] == 0
+    press(page, "Shift+X").mouse.click(*on_screen(page, 63, 45))
+    expect(page.locator("#history li").first).to_contain_text("Removed intraretinal fluid from B-scan 7")
+    assert csv_rows(out).loc[scan_id, "irf_nl_6mm"] == pytest.approx(2 * 80 * pixel_nl, rel=0.02)
+
+
 def test_lines_are_painted_on_their_pixels_at_any_zoom_and_the_map_leads_to_the_bscan(visits, new_tab):
     page = new_tab(visits[0].address)
     box = page.locator("#map").bounding_box()
@@ -262,8 +291,10 @@ def test_lines_are_painted_on_their_pixels_at_any_zoom_and_the_map_leads_to_the_
     assert "_" not in shown
 
 
-def test_a_scan_flagged_for_its_centre_opens_there(new_tab, tmp_path):
-    scan = ramp_phantom(GEOMETRY)
+def test_a_scan_flagged_for_its_centre_opens_there_and_the_localizer_shows_the_bscan(new_tab, tmp_path):
+    scan = ramp_phantom(
+        GEOMETRY, localizer=Localizer(np.full((96, 96), 100, np.uint8) + np.eye(96, dtype=np.uint8), (0.1, 0.1))
+    )
     scan.device_lines["BM"][11, :60] = np.nan
     write_vol(tmp_path / "in/a.vol", scan)
     run(tmp_path / "in", out=tmp_path / "out", surfaces="device", workers=1)
@@ -271,9 +302,15 @@ def test_a_scan_flagged_for_its_centre_opens_there(new_tab, tmp_path):
         page = new_tab(reader.address)
         expect(page.locator("#reasons")).to_contain_text("Fovea not found")
         expect_bscan(page, 6)
+        expect_bscan(press(page, "i", "g", "PageUp"), 11)
+        expect(page.locator("#map")).to_have_attribute("data-shows", "localizer")
+        box = page.locator("#map").bounding_box()
+        points = [[box["x"] + 100.5, box["y"] + box["height"] * GEOMETRY.starts_mm[b, 1] / 9.6] for b in (11, 9)]
+        (red, green, _), elsewhere = (color_at(page, point, "map") for point in points)
+        assert (red > green + 50, len(set(elsewhere)), elsewhere[0] > 0) == (True, 1, True)
 
 
-def test_visits_keep_their_sign_and_their_place_and_need_no_exports(three_visits, out, new_tab, tmp_path):
+def test_visits_keep_their_sign_and_their_place_and_need_no_exports(three_visits, out, new_tab):
     ids = three_visits[1]
     with reading(out, reader="Ann") as reader:
         for scan_id, x_mm in zip(ids, (4.4, 4.4, 3.4), strict=True):
@@ -288,8 +325,8 @@ def test_visits_keep_their_sign_and_their_place_and_need_no_exports(three_visits
         expect(page.locator("#identity h1")).to_have_text("in/1.vol")
         expect_bscan(page, 11)
 
-    (tmp_path / "empty").mkdir()
-    with reading(out, reader="Ann", exports=tmp_path / "empty") as reader:
+    (out / "inputs.json").unlink()
+    with reading(out, reader="Ann") as reader:
         page.goto(f"{reader.address}#{ids[0]}")
         expect(page.locator("#cover")).to_contain_text("--exports")
         page.click("[data-command=visits]")

@@ -87,7 +87,8 @@ def _rejected(measurement: Measurement, *, why: str) -> Measurement:
     # A semicolon separates the reasons.
     reason = f"rejected ({' '.join(why.replace(';', ',').split())})"
     quality = dataclasses.replace(measurement.quality, verdict="fail", reasons=(reason, *measurement.quality.reasons))
-    return dataclasses.replace(measurement, quality=quality, features=dict.fromkeys(measurement.features, np.nan))
+    features = dict.fromkeys(measurement.features, np.nan)
+    return dataclasses.replace(measurement, quality=quality, features=features, missing_reasons="")
 
 
 def _review_columns(journal: Journal, *, corrected: bool) -> dict[str, Any]:

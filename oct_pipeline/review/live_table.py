@@ -8,9 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from oct_pipeline.files import write_csv, write_file
-from oct_pipeline.results.feature_table import feature_names, read_features, write_parquet, write_text_tables
+from oct_pipeline.files import replacing, write_csv, write_file
+from oct_pipeline.results.feature_table import (
+    feature_names,
+    read_features,
+    write_endpoints,
+    write_parquet,
+    write_text_tables,
+)
 from oct_pipeline.results.layout import CSV_FILE, TABLE_FILE
 
 
@@ -24,6 +32,7 @@ class LiveTable:
     def __init__(self, out: Path) -> None:
         self.out = out
         self.frame = read_features(out)
+        self._stored = pq.read_table(out / TABLE_FILE)
         self.changed: list[str] = []
         """The id of each row that has been put, in order."""
         self._places = {scan_id: place for place, scan_id in enumerate(self.frame["scan_id"])}
@@ -53,18 +62,35 @@ class LiveTable:
         self.changed.append(scan_id)
 
     def save(self) -> None:
-        """Bring both files up to date. After an `OSError`, the next call does what is left."""
+        """Bring all its files up to date. After an `OSError`, the next call does what is left."""
         if self._unsaved:
-            write_parquet(self.out, self.frame)
+            self._save_parquet()
             scan_id, *others = self._unsaved
             self._unsaved = set()
             one_row_behind = not others and not self._csv_behind
             self._csv_behind = True
             if one_row_behind and self._replace_csv_row(scan_id):
+                write_endpoints(self.out, self.frame)
                 self._csv_behind = False
         if self._csv_behind:
             write_text_tables(self.out, self.frame)
             self._csv_behind = False
+
+    def _save_parquet(self) -> None:
+        """Put the changed rows into the table as it is stored; converting all 500 columns anew takes much longer."""
+        stored = self._stored
+        if stored.column_names != list(self.frame.columns):
+            write_parquet(self.out, self.frame)
+            self._stored = pq.read_table(self.out / TABLE_FILE)
+            return
+        for scan_id in self._unsaved:
+            place, row = self._places[scan_id], self.row(scan_id)
+            cells = [pa.array([row[field.name]], field.type, from_pandas=True) for field in stored.schema]
+            stored = pa.concat_tables([stored[:place], pa.table(cells, schema=stored.schema), stored[place + 1 :]])
+        stored = stored.combine_chunks()
+        with replacing(self.out / TABLE_FILE) as partial:
+            pq.write_table(stored, partial, use_dictionary=False, write_statistics=False)
+        self._stored = stored
 
     def _replace_csv_row(self, scan_id: str) -> bool:
         """Replace one record of the CSV, if that is as it was written; formatting 5,000 rows anew takes seconds."""

@@ -8,7 +8,6 @@ import torch
 from oct_pipeline import clinic_words
 from oct_pipeline.anatomy import Lesion, Surface
 from oct_pipeline.biomarkers.etdrs import RADII_MM, side_directions
-from oct_pipeline.biomarkers.lesion_volumes import lesion_heights_um
 from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.biomarkers.segmentation_checks import ascan_confidence
 from oct_pipeline.columns import CENTRAL_SUBFIELDS
@@ -17,12 +16,19 @@ from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.corrections.step_words import step_words
 from oct_pipeline.errors import InputError
 from oct_pipeline.reports.feature_tables import feature_tables
-from oct_pipeline.reports.scan_page import central_bscan, is_depth_map, thickness_and_reflectivity_maps
+from oct_pipeline.reports.scan_page import central_bscan
 from oct_pipeline.review.carry_edits import steps_to_carry
 from oct_pipeline.review.doubt import bscan_doubt, opening_bscan
 from oct_pipeline.scan import Eye
 
 MAP_PX = 256
+# By the last word of a map's name: its kind of colour scale, and its unit. All other maps are of reflectivity.
+_SCALES = {
+    "thickness": ("depth", "um"),
+    "height": ("depth", "um"),
+    "extent": ("share", ""),
+    "confidence": ("confidence", ""),
+}
 
 
 def scan_view(reviewed: Reviewed) -> dict[str, Any]:
@@ -88,12 +94,7 @@ def bscan_lesions(reviewed: Reviewed, bscan: int) -> np.ndarray:
 
 def en_face(reviewed: Reviewed, name: str) -> np.ndarray:
     """A map as on the fundus, superior up."""
-    surfaces, geometry = reviewed.segmentation.surfaces, reviewed.scan.geometry
-    maps = thickness_and_reflectivity_maps(surfaces, reviewed.measurement, axial_um=geometry.axial_um)
-    maps["confidence"] = ascan_confidence(surfaces)
-    if name.removesuffix("_height") in surfaces.lesions:
-        heights_um = lesion_heights_um(surfaces, axial_um=geometry.axial_um)
-        maps |= {f"{lesion}_height": height for lesion, height in heights_um.items()}
+    maps, geometry = _maps(reviewed), reviewed.scan.geometry
     if name not in maps:
         raise InputError(f'there is no map called "{name}"')
     middle_mm, half_width_mm = _map_frame(reviewed)
@@ -104,17 +105,22 @@ def _anatomy_row(row: Surface | Lesion) -> dict[str, Any]:
     return {"name": row.name, "words": row.words, "color": row.color, "key": row.key}
 
 
+def _maps(reviewed: Reviewed) -> dict[str, torch.Tensor]:
+    measurement = reviewed.measurement
+    confidence = ascan_confidence(reviewed.segmentation.surfaces)
+    first = {"retina_thickness": measurement.retina_thickness_um, "confidence": confidence}
+    return {**first, **measurement.endpoint_maps, **measurement.maps}
+
+
 def _map_menu(reviewed: Reviewed) -> list[dict[str, str]]:
-    """The retina's thickness, the confidence and the lesions; then each layer's maps together."""
-    surfaces, axial_um = reviewed.segmentation.surfaces, reviewed.scan.geometry.axial_um
-    first, *others = thickness_and_reflectivity_maps(surfaces, reviewed.measurement, axial_um=axial_um)
+    """Each map's words, unit and kind of colour scale, with the maps of one layer together."""
     items = []
-    for name in (first, *(f"{lesion}_height" for lesion in surfaces.lesions), *others):
-        scale, unit = ("depth", "um") if is_depth_map(name) else ("grey", "grey")
-        label = clinic_words.map_label(name, surfaces.anatomy)
+    for name in _maps(reviewed):
+        label = clinic_words.map_label(name, reviewed.segmentation.surfaces.anatomy)
+        if name == "confidence":
+            label = clinic_words.Label("Segmentation", "confidence in ILM, RPE and BM")
+        scale, unit = _SCALES.get(name.rpartition("_")[2], ("grey", "grey"))
         items.append({"name": name, **label._asdict(), "scale": scale, "unit": clinic_words.unit_words(unit)})
-    words = {"group": "Segmentation", "detail": "confidence in ILM, RPE and BM"}
-    items.insert(1, {"name": "confidence", **words, "scale": "confidence", "unit": ""})
     groups = [item["group"] for item in items]
     return sorted(items, key=lambda item: groups.index(item["group"]))
 

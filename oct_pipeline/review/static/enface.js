@@ -71,8 +71,8 @@ async function loadMap() {
   const map = mapMenu.chosen;
   const values = hasMaps() && (await array(`scans/${scan.row.scan_id}/maps/${map.name}`, Float32Array).catch(complain));
   if (scan !== state.scan || map !== mapMenu.chosen) return;
-  const colors = { confidence: DOUBT, depth: session.thickness_colors, grey: GREYS }[map.scale];
-  const range = map.scale === "confidence" ? [0, 1] : rangeOf(values || []);
+  const colors = { confidence: DOUBT, grey: GREYS }[map.scale] ?? session.thickness_colors;
+  const range = ["confidence", "share"].includes(map.scale) ? [0, 1] : rangeOf(values || []);
   mapPicture = values ? colored(values, range, colors) : null;
   const scale = colorScale(number(range[0]), `${number(range[1])} ${map.unit}`, colors);
   $("map-name").hidden = !hasMaps();
