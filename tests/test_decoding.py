@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oct_pipeline.segmentation.bruch import fit_bowl, stiffen
+from oct_pipeline.segmentation.bruchs_membrane import fit_bowl, stiffen
 from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.deeplab import scores_from_classes
 from oct_pipeline.segmentation.paths import _trace

@@ -12,6 +12,7 @@ from oct_pipeline import InputError, Segmenter
 from oct_pipeline.anatomy import KNOWN_ANATOMY, SURFACES
 from oct_pipeline.bundled import bundled_folder
 from oct_pipeline.segmentation import model_file
+from oct_pipeline.segmentation.decoding import decode
 from oct_pipeline.segmentation.deeplab import DeepLab
 from oct_pipeline.segmentation.model_file import NETWORKS, Model, load_model, model_bytes
 from oct_pipeline.segmentation.network import Scores, Targets, fold_normalisation
@@ -35,16 +36,23 @@ def network(request):
     return network
 
 
-def test_every_weight_gets_a_gradient_and_the_loss_falls(network):
-    optimizer = torch.optim.Adam(network.parameters(), 1e-3)
-    losses = []
-    for _ in range(8):
+def test_every_weight_gets_a_gradient_and_every_output_is_learnt(network):
+    wanted = targets()
+    optimizer = torch.optim.Adam(
+        network.parameters(), 3e-3 if network.name == "deeplabv3-resnet50" else 2e-2, fused=True
+    )
+    for step in range(30):
         optimizer.zero_grad()
-        losses.append(network.loss(IMAGES, targets()))
-        losses[-1].backward()
+        network.loss(IMAGES, wanted).backward()
         optimizer.step()
-    assert [name for name, weight in network.named_parameters() if not weight.grad.abs().max() > 0] == []
-    assert losses[-1] < 0.85 * losses[0]
+        # Some blocks start switched off, so their gradients begin with the second step.
+        if step == 1:
+            assert [name for name, weight in network.named_parameters() if not weight.grad.abs().max() > 0] == []
+    with torch.no_grad():
+        scores = network.scores(IMAGES)
+    assert (decode(scores.surfaces, ANATOMY)[0] - wanted.rows[..., ::2]).abs().mean() < 2
+    for found, labels in zip(scores[1:], wanted[1:], strict=True):
+        assert found[labels == 1].mean() > found[labels == 0].mean() + 2
 
 
 def test_new_heads_leave_what_a_network_knew(network):

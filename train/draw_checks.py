@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sources
+from checks.running import run_images, set_aside
 from PIL import Image, ImageDraw
 
-from oct_pipeline import Segmenter, Settings, measure
 from oct_pipeline.anatomy import BM, ILM, RPE
 from oct_pipeline.training.labels import LabelledScan
 
@@ -24,7 +24,7 @@ def drawn(diagnosis: str) -> list[LabelledScan]:
     rng, scans = np.random.default_rng(0), []
     for folder in ("kermany", "lesions"):
         names = {scan.name.split("/")[1] for scan in scans}
-        pool = sources.kermany(set_aside=True, folder=folder, as_exported=True)
+        pool = set_aside(folder)
         pool = [scan for scan in pool if sources.diagnosis(scan) == diagnosis and scan.name.split("/")[1] not in names]
         scans += [pool[index] for index in rng.permutation(len(pool))]
     return scans[:COUNT]
@@ -45,15 +45,15 @@ def tile(scan: LabelledScan, rows: np.ndarray, label: str) -> Image.Image:
 
 
 if __name__ == "__main__":
-    out, segmenter = Path(sys.argv[1]), Segmenter(sys.argv[2] if len(sys.argv) > 2 else "compact", device="cpu")
+    out = Path(sys.argv[1])
     out.mkdir(parents=True, exist_ok=True)
+    scans = drawn("CNV") + drawn("DME")
+    results = run_images(sys.argv[2] if len(sys.argv) > 2 else "compact", [scan.grey for scan in scans])
     verdicts = []
-    for number, scan in enumerate(drawn("CNV") + drawn("DME")):
-        surfaces = segmenter(scan.as_scan())
-        quality = measure(scan.as_scan(), surfaces, Settings(center="scan")).quality
-        verdicts.append((number, scan.name, quality.verdict, "; ".join(quality.reasons)))
+    for number, (scan, result) in enumerate(zip(scans, results, strict=True)):
+        verdicts.append((number, scan.name, result.row["qc"], result.row["qc_reasons"]))
         if (place := number % PER_SHEET) == 0:
             sheet = Image.new("RGB", (2 * TILE[0], PER_SHEET // 2 * TILE[1]))
-        sheet.paste(tile(scan, surfaces.rows[:, 0].numpy(), str(number)), (place % 2 * TILE[0], place // 2 * TILE[1]))
+        sheet.paste(tile(scan, result.stored.surfaces[:, 0], str(number)), (place % 2 * TILE[0], place // 2 * TILE[1]))
         sheet.save(out / f"sheet-{number // PER_SHEET}.png")
     pd.DataFrame(verdicts, columns=["number", "image", "qc", "qc_reasons"]).to_csv(out / "verdicts.csv", index=False)

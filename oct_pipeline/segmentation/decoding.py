@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from oct_pipeline.anatomy import BM, RPE, SEVEN_SURFACES, Anatomy
-from oct_pipeline.segmentation.bruch import fit_bowl, stiffen
+from oct_pipeline.segmentation.bruchs_membrane import fit_bowl, stiffen
 from oct_pipeline.segmentation.network import CELL_PX
 from oct_pipeline.segmentation.ordering import in_order
 from oct_pipeline.segmentation.paths import best_paths, path_priors

@@ -92,8 +92,12 @@ def _trace(
             nearest = min(max(level, low), high)
             total[x, y] += reach[nearest] + stiffness * np.float32(abs(level - nearest))
     for x in range(width - 1, -1, -1):
-        level, price = (path[x + 1] - bowl[x + 1] + bowl[x], stiffness) if x < width - 1 else (0, np.float32(0))
-        best, path[x] = np.float32(np.inf), first[x]
+        # The last column is free to end anywhere; each other one pays for its step to the next.
+        level, price = 0, np.float32(0)
+        if x < width - 1:
+            level, price = path[x + 1] - bowl[x + 1] + bowl[x], stiffness
+        best = np.float32(np.inf)
+        path[x] = first[x]
         for y in range(first[x], last[x] + 1):
             cost = total[x, y] + price * np.float32(abs(y - level))
             if cost < best:

@@ -10,9 +10,10 @@ _LIFTED = 9.0
 
 
 def fit_bowl(rows: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """A parabola through each image's `rows` (image, column) that ignores the strays."""
+    """A parabola through each image's `rows` (image, column) that gives little weight to rows far from it."""
     basis = np.vander(np.linspace(-1, 1, rows.shape[1]), 3)
-    weights = trust = trust + 1e-6
+    trust = trust + 1e-6
+    weights = trust
     for _ in range(4):
         weighted = basis.T * weights[:, None]
         fit = (basis @ np.linalg.solve(weighted @ basis, weighted @ rows[..., None]))[..., 0]
@@ -23,7 +24,7 @@ def fit_bowl(rows: np.ndarray, trust: np.ndarray) -> np.ndarray:
 def stiffen(bm: np.ndarray, rpe: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """BM (image, column) as a smoothing spline that bends freely only under a flat RPE, and where the model is sure.
 
-    Under a lesion a network follows sheets of tissue and the tops of choroidal vessels in turn; the membrane does not.
+    Under a lesion a network wavers between sheets of tissue and choroidal vessels, whereas the membrane is smooth.
     """
     lift = np.nan_to_num(bm - rpe - _LIFTED).clip(0, 30)
     weights = (confidence**2 + 0.05) * (np.exp(-2 * lift) / _SHORTEST**4 + 1 / _LONGEST**4)
