@@ -20,7 +20,7 @@ STARTING_WEIGHTS = "de84228:models/compact.safetensors"
 # `made` is the number of synthetic scans; the rest are settings of `train`.
 ROUNDS = {
     1: {"made": 2000, "epochs": 6, "batch_size": 6, "learning_rate": 2.5e-3},
-    2: {"made": 2600, "epochs": 9, "batch_size": 6, "learning_rate": 1.8e-3},
+    2: {"made": 2600, "epochs": 11, "batch_size": 6, "learning_rate": 1.8e-3},
 }
 
 

@@ -10,7 +10,7 @@ from oct_pipeline.training.labels import NO_LESION, UNLABELLED, LabelledScan
 
 OUTLINE_CLASSES = {"irf": (0,), "srf": (2, 4), "shrm": (5,)}
 # The teacher's pixels count as lesion above the first probability, and as none under the second.
-THRESHOLDS = {"irf": (0.5, 0.3), "srf": (0.45, 0.2), "shrm": (0.3, 0.1)}
+THRESHOLDS = {"irf": (0.33, 0.17), "srf": (0.45, 0.2), "shrm": (0.3, 0.1)}
 
 
 def lesion_labels(scan: LabelledScan, rows: np.ndarray, teacher: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

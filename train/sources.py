@@ -22,7 +22,8 @@ ALL_RETINAL = [index for index in ANATOMY.depth_order if index <= BM or index >=
 OCTDL_SIZE = (768, 496)
 # No set records its lateral spacing.
 LATERAL_UM = 11.5
-TIAN_VALIDATION = (7, 8)
+# In this copy of the set, subject 8 is subject 1 again: six of its ten images are the same, pixel for pixel.
+TIAN_SPLITS = dict.fromkeys(range(1, 7), "train") | {7: "validation", 8: "repeat"}
 # By hash alone, the checks would get no outline of subretinal fluid and two of hyperreflective material.
 ALSO_SET_ASIDE = ("2655276", "2760476", "2724152", "8369717")
 # For each class of outline, the surfaces that must lie above and under it: cysts, a neurosensory detachment, drusen,
@@ -51,8 +52,7 @@ def tian() -> list[LabelledScan]:
                 rows[surface] = line[:, index]
             rows[ELM] = _elm_ridge(grey, rows[EZ])
             rows[ALL_RETINAL] = np.maximum.accumulate(rows[ALL_RETINAL])
-            split = "validation" if subject in TIAN_VALIDATION else "train"
-            scans.append(_labelled(f"tian/{name}", f"tian-{subject}", grey, rows, split))
+            scans.append(_labelled(f"tian/{name}", f"tian-{subject}", grey, rows, TIAN_SPLITS[subject]))
     return scans
 
 

@@ -10,11 +10,16 @@ from scipy.ndimage import gaussian_filter
 from checks.running import UM, report, run_images, run_scans, set_aside_results
 from oct_pipeline import SUBFIELDS, Segmenter, Settings, measure, read_scans
 from oct_pipeline.anatomy import CSI, SURFACES
+from oct_pipeline.training.labels import LabelledScan
 
 
 def tian(model: str) -> None:
-    print("Tian, validation subjects")
-    scans = [scan for scan in sources.tian() if scan.split == "validation"]
+    for split, title in (("validation", "subject 7"), ("repeat", "subject 8, who is also training subject 1")):
+        print(f"Tian, {title}")
+        _against_lines(model, [scan for scan in sources.tian() if scan.split == split])
+
+
+def _against_lines(model: str, scans: list[LabelledScan]) -> None:
     results = run_images(model, [scan.grey for scan in scans])
     errors = {
         name: np.hstack([result.rows(name)[0] - scan.rows[index] for scan, result in zip(scans, results, strict=True)])
