@@ -1,9 +1,17 @@
 """Every feature's name, meaning and unit, in the table's order."""
 
-from oct_pipeline.anatomy import LAYERS
+from oct_pipeline.anatomy import LAYERS, SEVEN_SURFACES, Layer
 from oct_pipeline.endpoint_columns import ENDPOINT_COLUMNS, Column
 from oct_pipeline.scan import SUBFIELDS
 
+
+def _describe(layer: Layer) -> str:
+    """Such as "the outer nuclear layer (OPL to ELM)". An abbreviation keeps its capitals."""
+    words = layer.words if layer.words[:2].isupper() else layer.words.lower()
+    return f"the {words} ({layer.top.upper()} to {layer.bottom.upper()})"
+
+
+# The 27 maps and the 270 features are frozen: no row added to the anatomy table changes them.
 MAPS = (
     *(f"{layer}_{kind}" for layer in LAYERS for kind in ("thickness", "mean", "min", "max")),
     "subrpe_mean",
@@ -14,16 +22,7 @@ INTENSITY_MAPS = tuple(name for name in MAPS if not name.endswith("_thickness"))
 DISTANCES_MM = {"1500um": 1.5, "3mm": 3.0}
 CENTRAL_SUBFIELDS = SUBFIELDS[:5]
 THICKNESS_LAYERS = ("retina", *LAYERS)
-_TISSUE = {
-    "retina": "the retina (ILM to BM)",
-    "inner_retina": "the inner retina (ILM to OPL)",
-    "onl": "the outer nuclear layer (OPL to ELM)",
-    "is": "the inner segments (ELM to EZ)",
-    "os": "the outer segments with any subretinal fluid (EZ to RPE)",
-    "rpedc": "the RPE-drusen complex (RPE to BM)",
-    "choroid": "the choroid (BM to CSI)",
-    "subrpe": "the slab under BM",
-}
+_TISSUE = {layer.name: _describe(layer) for layer in SEVEN_SURFACES.layers} | {"subrpe": "the slab under BM"}
 _KINDS = {
     "thickness": "thickness",
     "mean": "mean-intensity projection",

@@ -23,4 +23,6 @@ def to_linear(grey: Values) -> Values:
 
 def with_gain(grey: Any, gain: Any) -> Any:
     """The greys, neither rounded nor clipped, that a float tensor would show at `gain` times the device's gain."""
-    return (((grey + 0.5) / GREYS_PER_NEPER).exp_().sub_(1) * gain).add_(1).log_().mul_(GREYS_PER_NEPER).sub_(0.5)
+    # In place, since a volume's pixels are many.
+    linear = ((grey + 0.5) / GREYS_PER_NEPER).exp_().sub_(1)
+    return (linear * gain).add_(1).log_().mul_(GREYS_PER_NEPER).sub_(0.5)

@@ -38,10 +38,9 @@ def feature_row(
     coverage = grid.coverage[names.index("retina_thickness")]
     row |= {f"coverage_{subfield}": share for subfield, share in zip(SUBFIELDS, coverage, strict=True)}
 
-    retina, choroid = (
-        point_values(maps[f"{layer}_thickness"], geometry, center_mm=center_mm, eye=eye)
-        for layer in ("retina", "choroid")
-    )
+    retina = point_values(maps["retina_thickness"], geometry, center_mm=center_mm, eye=eye)
+    choroid = point_values(maps["choroid_thickness"], geometry, center_mm=center_mm, eye=eye)
     row |= {"retina_center_point": retina["subfoveal"]} | {f"choroid_{name}": um for name, um in choroid.items()}
-    sided = ("nasal", "temporal") if eye == "unknown" else ()
-    return {name: np.nan if any(side in name for side in sided) else float(row[name]) for name in LAYER_FEATURES}
+    if eye == "unknown":
+        row |= {name: np.nan for name in row if "nasal" in name or "temporal" in name}
+    return {name: float(row[name]) for name in LAYER_FEATURES}

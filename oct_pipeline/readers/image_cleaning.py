@@ -100,7 +100,7 @@ def _is_word(greys: np.ndarray, strokes: np.ndarray, is_edge: np.ndarray) -> boo
     has_size = all(found >= least for found, least in zip(extent, _MIN_WORD_PX, strict=True))
     has_edges = np.count_nonzero(is_edge) >= max(_MIN_LETTERING_EDGES, 0.5 * np.count_nonzero(strokes))
     ground = greys[~ndimage.maximum_filter(strokes, 3)]
-    return has_size and has_edges and ground.size > 0 and np.quantile(ground, 0.9) < _DARK_GROUND
+    return bool(has_size and has_edges and ground.size > 0 and np.quantile(ground, 0.9) < _DARK_GROUND)
 
 
 def has_fundus_panel(image: np.ndarray, valid: np.ndarray) -> bool:

@@ -123,7 +123,7 @@ def _has_color(image: Image.Image) -> bool:
         return False
     red, green, blue = map(np.asarray, image.convert("RGB").split())
     spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-    return np.count_nonzero(spread > _COLOR_DIFFERENCE) > _MAX_COLORED_PIXELS
+    return int(np.count_nonzero(spread > _COLOR_DIFFERENCE)) > _MAX_COLORED_PIXELS
 
 
 @contextlib.contextmanager

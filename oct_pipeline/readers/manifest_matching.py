@@ -107,7 +107,7 @@ def _overreaching_lines(
         for field in ("patient", "date", "age_years", "axial_length_mm"):
             if line := next((name for name in names if getattr(lines.details[name], field)), None):
                 sharing[line, field].append(source)
-    problems = {}
+    problems: dict[Source, str] = {}
     for (line, field), sources in sharing.items():
         if len(sources) > 1 and (several := _several(field, lines.details[line], sources, details)):
             reason = f'the manifest\'s line "{line}" gives one {field} to {several}; give each a line of its own'

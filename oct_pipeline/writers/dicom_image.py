@@ -114,7 +114,7 @@ def _history(scan: Scan) -> dict[str, object]:
 def _placement(geometry: Geometry, *, side: str) -> dict[str, object]:
     """Patient coordinates run left, posterior and superior."""
     axes = _decimals([geometry.along[0], 0, -geometry.along[1], 0, 1, 0])
-    step_mm = _decimals([np.linalg.norm(grid_step_mm(geometry))])[0]
+    step_mm = _decimals([float(np.linalg.norm(grid_step_mm(geometry)))])[0]
     measures = _item(
         PixelSpacing=_decimals([geometry.axial_um / 1000, geometry.lateral_um / 1000]), SliceThickness=step_mm
     )
@@ -145,7 +145,8 @@ def derived_uid(*parts: str) -> uid.UID:
 
 def _item(**attributes: object) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
 
 
