@@ -94,6 +94,7 @@ def speed(work: Path, options: argparse.Namespace) -> None:
         page.wait_for_timeout(2500)
         report("The next B-scan, on its first showing", paging(page, options.bscans))
         report("An edit, until it is on screen and in both tables", editing(page, out))
+        report("A brush stroke, likewise", brushing(page, out))
         report("Accepting, until the next scan is on screen", accepting(page))
 
 
@@ -120,6 +121,20 @@ def editing(page: Page, out: Path) -> list[float]:
         if page.get_attribute(cell, "title") == before[0] or (out / "features.csv").read_bytes() == before[1]:
             raise SystemExit("the edit did not reach the features")
         # Some edits meet the server while it is rewriting the pages.
+        page.wait_for_timeout(200 * turn)
+    return times
+
+
+def brushing(page: Page, out: Path) -> list[float]:
+    times = []
+    page.keyboard.press("Shift+D")
+    for turn in range(12):
+        before = (out / "features.csv").read_bytes()
+        for _ in range(3):
+            page.keyboard.press("ArrowRight")
+        times.append(page.evaluate(_TIMED_KEY, [" ", "body[data-saving=false]"]))
+        if (out / "features.csv").read_bytes() == before:
+            raise SystemExit("the stroke did not reach the features")
         page.wait_for_timeout(200 * turn)
     return times
 

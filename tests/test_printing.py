@@ -88,6 +88,13 @@ def test_a_scan_s_summary_is_on_one_sheet_with_its_colour_key(tab, results):
     assert (sheet == (0x12, 0x34, 0x56)).all(axis=2).sum() > 20
 
 
+def test_the_summary_of_a_real_volume_with_all_that_the_model_finds_is_on_one_sheet(tab, data, tmp_path):
+    scan_id = oct_pipeline.run(data / "exports/xml/AMD_patient2", out=tmp_path, workers=1).features["scan_id"].item()
+    rows, printouts = printed_whole(tab, tmp_path / f"pages/{scan_id}.html")
+    assert [row for sheets in printouts for row in rows if squeezed(row) not in sheets[0]] == []
+    assert len(rows) > 25
+
+
 def test_a_training_and_an_evaluation(tab, tmp_path):
     write_labelled(data := tmp_path / "data", [labelled(patient) for patient in "abc"])
     settings = {"network": "compact", "epochs": 1, "crops_per_epoch": 2, "batch_size": 2}
