@@ -11,6 +11,8 @@ from .cohort.build import Cohort as Cohort
 from .cohort.build import cohort as cohort
 from .columns import MAPS as MAPS
 from .columns import OCT270 as OCT270
+from .comparison.compare import Comparison as Comparison
+from .comparison.compare import compare as compare
 from .demonstration import DemoResult as DemoResult
 from .demonstration import demo as demo
 from .endpoint_columns import TRIAL_ENDPOINTS as TRIAL_ENDPOINTS

@@ -75,6 +75,13 @@ _COLUMN_PATTERNS = {
     f"(?P<subject>choroid)_(?P<side>{_SIDE})_3mm": "thickness 3 mm {side}",
     f"(?P<subject>cvi|coverage)_(?P<subfield>subfoveal|{_SUBFIELD})": "{subfield}",
 }
+# The columns that `compare` makes from a measurement.
+_DERIVED_COLUMNS = {
+    "(.+)_change": "change from the baseline",
+    "(.+_sqrt_mm_.+)_per_year": "growth of its square root a year",
+    "(.+)_per_year": "growth a year",
+    "(.+)_z": "z-score",
+}
 _SUBFIELD_SUBJECTS = {"cvi": "Choroidal vascularity index", "coverage": "Share measured"}
 
 _PLAIN_COLUMNS = {
@@ -105,6 +112,7 @@ _PLAIN_COLUMNS = {
     "reflectivity": "Reflectivity method",
     "settings": "Settings",
     "method": "Versions of the method",
+    "change_days": "Days over which the change was measured",
     "image_id": "Image id",
     "axial_length_mm": "Axial length",
     "review": "Reader's decision",
@@ -303,6 +311,10 @@ def column_words(name: str, anatomy: Anatomy = KNOWN_ANATOMY) -> str:
 
 def column_label(name: str, anatomy: Anatomy = KNOWN_ANATOMY) -> Label:
     """`column_words` in two parts. A column that is not a measurement has no group."""
+    for pattern, words in _DERIVED_COLUMNS.items():
+        match = re.fullmatch(pattern, name)
+        if match and (label := column_label(match[1].replace("_sqrt_mm_", "_mm2_"), anatomy)).group:
+            return Label(label.group, f"{label.detail}, {words}")
     subjects = _subjects(anatomy) | _SUBFIELD_SUBJECTS
     for pattern, words in _COLUMN_PATTERNS.items():
         if not (match := re.fullmatch(pattern, name)):

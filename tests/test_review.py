@@ -435,7 +435,7 @@ def test_visits_are_of_one_eye_and_their_difference_is_aligned_on_the_fovea(tmp_
     lines = [ramp_phantom(raster(1), eye="OS", date=day) for day in days]
     for name, scan in enumerate([*scans, ramp_phantom(raster(1), patient="p", date=days[0]), *lines]):
         write_vol(tmp_path / f"in/{name}.vol", scan)
-    later, earlier, other_eye, nameless, _ = run(tmp_path).features["scan_id"]
+    later, earlier, other_eye, nameless, _ = run(tmp_path, center="fovea").features["scan_id"]
     with reading(tmp_path / "out") as reader:
         assert [visit["scan_id"] for visit in reader.get(f"scans/{later}/visits")["visits"]] == [earlier, later]
         assert reader.get(f"scans/{nameless}/visits")["visits"] == []

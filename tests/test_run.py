@@ -177,9 +177,12 @@ def test_the_demo_runs_real_export_files_through_the_pipeline(tmp_path):
     assert errors.min() < 0.85 * errors["baseline"]
     assert (tmp_path / pd.read_csv(tmp_path / "cohort.csv")["bscan_picture"][0]).is_file()
     table = table[~table.index.str.isdigit()]
-    assert len(table) == 6
+    assert table.index.nunique() == 6
     assert table["rpedc_volume_3mm"].idxmax() == "neovascular"
     assert table["choroid_subfoveal"].idxmin() == "myopic-line"
+    changes = pd.read_csv(tmp_path / "comparison/changes.csv", index_col="days")
+    assert changes["rotation_degrees"].to_dict() == pytest.approx({30: 4, 90: -3, 365: -5, 730: 2}, abs=0.1)
+    assert changes["retina_volume_3mm_change"][90] < changes["retina_volume_3mm_change"][30] < 0
 
 
 def test_the_demo_keeps_out_of_a_folder_with_real_work(tmp_path):

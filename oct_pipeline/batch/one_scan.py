@@ -184,7 +184,7 @@ def _analyse(job: Job, segmenter: Segmenter | None, scan: Scan, source: str) -> 
         "settings": dataclasses.asdict(job.settings),
         "warnings": scan.warnings,
     }
-    row |= {"method": method_text(provenance), "image_id": image_id(scan)}
+    row |= {"method": method_text(provenance), "age": scan.age_years, "image_id": image_id(scan)}
     # With this a lost table can be made again. JSON has no NaN.
     provenance["row"] = {name: value for name, value in row.items() if name != "scan_id" and not pd.isna(value)}
     return Processed(

@@ -4,6 +4,7 @@ import typer
 
 from oct_pipeline.cli import (
     cohort,
+    compare,
     demo,
     evaluate,
     export,
@@ -31,6 +32,7 @@ for verb in (
     inspect.inspect,
     run.run,
     review.review,
+    compare.compare,
     export.export,
     merge.merge,
     train.train,

@@ -13,4 +13,5 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the
     with plain_errors():
         result = oct_pipeline.demo(folder, progress=True)
     typer.echo(f"Forecast: {result.forecast.out / 'report.html'}")
+    typer.echo(f"Visits:   {result.comparison.out / 'report.html'}")
     finish_run(result)

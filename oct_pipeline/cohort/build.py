@@ -9,6 +9,7 @@ import pandas as pd
 
 from oct_pipeline.cohort import scan_rows, wide_tables
 from oct_pipeline.cohort.acuity import SCALES
+from oct_pipeline.cohort.changes import is_changes, tidy_changes, with_changes
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.conventions import EVERY_COLUMN, Conventions, MissingValues, missing_by_column
 from oct_pipeline.cohort.description import how_it_was_read
@@ -21,6 +22,7 @@ from oct_pipeline.files import write_table
 from oct_pipeline.outputs import check_output_file, has_columns
 from oct_pipeline.results.feature_table import read_features
 from oct_pipeline.tables.dates import DateOrder
+from oct_pipeline.tables.ids import lookalike_key, patient_key
 
 TOLERANCE_DAYS = 14
 Names = str | Sequence[str] | None
@@ -78,7 +80,7 @@ def cohort(
     """Join clinic tables to the features of a results folder, or else to the first table.
 
     Args:
-        tables: Files (CSV, TSV, workbook, Parquet) or data frames.
+        tables: Files (CSV, TSV, workbook, Parquet) or data frames. One may be the `changes.csv` of `compare`.
         scans: A results folder of `run`.
         out: Where to write the cohort. What did not match is written beside it.
         tolerance_days: How many days a visit may be from its scan.
@@ -120,6 +122,7 @@ def cohort(
         date_order, decimal, missing_by_column(missing_values), acuity or {}, right_eye, recode or {}
     )
     read = [_read(source, options, conventions) for source in sources]
+    changes = [tidy_changes(table) for table in read if is_changes(table)]
     # Only the first table is reshaped: a visit log beside it is long already.
     read[0] = wide_tables.made_long(read[0], wide)
     _check_names(read, options, conventions)
@@ -128,7 +131,14 @@ def cohort(
     for table in read:
         joiner.list_unmatched(table.name, pd.DataFrame(index=list(table.left_out)), list(table.left_out.values()))
     scanned = _scans(Path(scans), out, joiner) if scans else None
+    if not scanned and is_changes(read[0]):
+        scanned = changes.pop(0)
+    read = [table for table in read if not is_changes(table)]
     rows = joiner.join(scanned, [joiner.with_whole_keys(tidy(table, options)) for table in read])
+    for table in changes:
+        rows = with_changes(rows, table, id_key=lookalike_key if loose_ids else patient_key)
+        with_one = rows["change_days"].count()
+        joiner.notes.append(f"{table.name}: {with_one} of {len(rows)} rows have a change that had ended by their day.")
     unmatched = joiner.unmatched
     if out:
         write_table(unmatched_path(Path(out)), unmatched.astype({"date": "datetime64[s]"}))

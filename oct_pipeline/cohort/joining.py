@@ -60,7 +60,7 @@ class Joiner:
         base = scans or self._first_table(clinic[0], log)
         rows = base.rows
         # A scan needs a partner to stay in the cohort; a row of the first table does not.
-        kept = np.full(len(rows), not scans)
+        kept = np.full(len(rows), not (scans and clinic))
         for other in clinic if scans else clinic[1:]:
             added, has_partner = self._match(base, other, allow_later=not log)
             added = added.rename(columns={name: f"{name}_{_short_name(other)}" for name in added if name in rows})

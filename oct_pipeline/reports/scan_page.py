@@ -15,7 +15,7 @@ from oct_pipeline.reports import drawing, map_pictures
 from oct_pipeline.reports.color_scales import MARK_COLORS, color_scale
 from oct_pipeline.reports.feature_tables import feature_tables, point_table
 from oct_pipeline.reports.headline_endpoints import headline_endpoints
-from oct_pipeline.scan import SUBFIELDS, Scan, Surfaces
+from oct_pipeline.scan import SUBFIELDS, Eye, Scan, Surfaces
 
 _MARK_STEP = 0.025
 _BSCANS_SHOWN, _PICTURE_PX = 13, 400
@@ -39,7 +39,7 @@ def scan_page(scan: Scan, surfaces: Surfaces, measurement: Measurement, row: Map
         headlines=headline_endpoints(row, surfaces.anatomy),
         mark_colors=MARK_COLORS,
         missing_color=drawing.MISSING_COLOR,
-        label_places=_label_places_mm(scan),
+        label_places=label_places_mm(scan.eye),
         edges={"OD": ("T", "N"), "OS": ("N", "T")}.get(scan.eye, ("", "")),
     )
 
@@ -144,9 +144,9 @@ def _localizer_uri(scan: Scan, measurement: Measurement) -> str:
     return drawing.jpeg_uri(map_pictures.localizer_square(scan.localizer, measurement.center_mm))
 
 
-def _label_places_mm(scan: Scan) -> dict[str, np.ndarray]:
+def label_places_mm(eye: Eye) -> dict[str, np.ndarray]:
     """Where each subfield's value is written, from the grid's centre."""
-    sides = side_directions(scan.eye) | {"": np.zeros(2)}
+    sides = side_directions(eye) | {"": np.zeros(2)}
     places = {}
     for subfield in SUBFIELDS:
         ring, _, side = subfield.partition("_")

@@ -48,6 +48,7 @@ _METHOD = {
     "reflectivity": Column("How intensities were made, with the method's version; rows that differ are not comparable"),
     "settings": Column("The other settings of `run` that move a feature"),
     "method": Column("The versions of the methods of segmenting and of measuring"),
+    "age": Column("The patient's age at the scan, if the manifest gives it", "years"),
     "image_id": Column("Made from the pixels alone, so it is the same for every copy of a scan"),
     "axial_length_mm": Column("The eye's measured length, where it has replaced the device's lateral scale", "mm"),
 }

@@ -16,7 +16,7 @@ SIMULATED_PATIENT, SIMULATED_DEVICE = "simulated-", "simulated"
 def scan_row(
     scan: Scan, measurement: Measurement, settings: Settings, *, scan_id: str, source: str, segmenter: str
 ) -> dict[str, Any]:
-    """The row of a scan that nobody has reviewed, without `method` and `image_id`."""
+    """The row of a scan that nobody has reviewed, without `method`, `age` and `image_id`."""
     x_mm, y_mm = (measurement.center_mm - scan.geometry.center_mm).round(4) + 0.0
     return {
         "scan_id": scan_id,

@@ -37,6 +37,7 @@ def application(session: ReviewSession, *, token: str, reader: str) -> FastAPI:
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
     table = session.table
     visit_counts = visits.visit_counts(table.frame)
+    visits_screen = visits.VisitsScreen(session.out)
     pages_started = itertools.count()
     for kind, (status, message) in _ERRORS.items():
         app.add_exception_handler(kind, _answer(status, message))
@@ -110,13 +111,17 @@ def application(session: ReviewSession, *, token: str, reader: str) -> FastAPI:
     def en_face(reviewed: Opened, name: str) -> Response:
         return _array(scan_view.en_face(reviewed, name), "<f4")
 
+    @app.get("/api/scans/{scan_id}/same-eye")
+    def same_eye(scan_id: str) -> Response:
+        return _json(visits.same_eye(table.frame, table.row(scan_id))["scan_id"].tolist())
+
     @app.get("/api/scans/{scan_id}/visits")
     def trends(scan_id: str) -> Response:
-        return _json(visits.visits_view(session.out, table.frame, table.row(scan_id)))
+        return _json(visits_screen.trends(table.frame, table.row(scan_id)))
 
     @app.get("/api/scans/{scan_id}/difference")
     def difference(scan_id: str, earlier: str, layer: str = "retina") -> Response:
-        return _json(visits.difference_view(session.out, table.frame, [table.row(earlier), table.row(scan_id)], layer))
+        return _json(visits_screen.difference(table.frame, [table.row(earlier), table.row(scan_id)], layer))
 
     return app
 

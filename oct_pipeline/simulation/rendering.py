@@ -19,10 +19,12 @@ def render_bscan(
     lateral_um: float,
     look: np.random.Generator,
     rng: np.random.Generator,
+    shadow: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Greys (row, ascan) as floats, and for each A-scan the grey step across the CSI in units of the noise.
 
-    `look` draws what is the same in every B-scan of an eye; `rng` draws what is not.
+    `look` draws what is the same in every B-scan of an eye; `rng` draws what is not. `shadow` (ascan,) places the
+    retinal vessels, from 0 to 1; without it they fall at random.
     """
     zoom = 11.5 / lateral_um
     rows = rows + EDGE_OFFSETS_PX[:, None]
@@ -33,7 +35,9 @@ def render_bscan(
         streaks = 14 * wobble(rng, len(disc), 3 * zoom) + 10 * blotches(rng, tissue.shape, 14, 4 * zoom)
         nerve = (175 - rng.uniform(0.5, 1.1) * depth_below(rows[0], height) + streaks) * below(rows[0], height)
         tissue = np.where(disc, nerve, tissue)
-    tissue = _vessels(tissue, rows, inner_borders, zoom, rng)
+    if shadow is None:
+        shadow = _random_shadow(len(disc), zoom, rng)
+    tissue = _vessels(tissue, rows, inner_borders, shadow)
     tissue = gaussian_filter(np.maximum(tissue, 0), (look.uniform(0.7, 1.15), 0.6 * zoom), truncate=2.5)
     tissue = np.maximum(tissue, _vitreous(rows[0], height, zoom, look, rng))
 
@@ -111,15 +115,17 @@ def _choroid(
     return (inside * choroid + (1 - inside) * sclera) * below(bm, height), at_csi, 0.6 * contrast
 
 
-def _vessels(
-    tissue: np.ndarray, rows: np.ndarray, inner: np.ndarray, zoom: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Retinal vessels: a bright spot under the nerve fibres and a shadow down through everything beneath."""
-    height, width = tissue.shape
+def _random_shadow(width: int, zoom: float, rng: np.random.Generator) -> np.ndarray:
     shadow = np.zeros(width, np.float32)
     for column in rng.uniform(0, width, rng.poisson(width / zoom / 110)):
         shadow += rng.uniform(0.2, 1) * np.exp(-(((np.arange(width) - column) / (rng.uniform(1, 5) * zoom)) ** 4))
-    shadow = np.minimum(shadow, 1) * (rows[1] - rows[0] > 22)
+    return np.minimum(shadow, 1)
+
+
+def _vessels(tissue: np.ndarray, rows: np.ndarray, inner: np.ndarray, shadow: np.ndarray) -> np.ndarray:
+    """Retinal vessels: a bright spot under the nerve fibres and a shadow down through everything beneath."""
+    height = len(tissue)
+    shadow = shadow * (rows[1] - rows[0] > 22)
     wall = band(inner[0] - 2, inner[0] + 9 * shadow, height, 3)
     return tissue + shadow * (45 * wall - 0.5 * tissue * below(inner[1] + 6, height, 16))
 

@@ -1,4 +1,4 @@
-// Two visits' thickness maps, each around its own fovea, and the change between them.
+// Two visits' thickness maps on one grid, and the change between them.
 
 import { json } from "./api.js";
 import { $, clearedCanvas, el, option } from "./dom.js";
@@ -60,7 +60,7 @@ async function show() {
   const figures = [
     figure(view, view.earlier, $("earlier").selectedOptions[0].text, thickness),
     figure(view, view.later, $("later").selectedOptions[0].text, thickness),
-    figure(view, view.change, "Change, aligned on the fovea", {
+    figure(view, view.change, `Change, aligned on the ${view.match}`, {
       range: [-reach, reach],
       colors: DIVERGING,
       format: signed,

@@ -28,8 +28,11 @@ async function load() {
   $("trend-part").hidden = true;
   $("no-visits").textContent = row.visits > 1 ? "" : whyNone(row);
   if (tab !== "visits" || row.visits < 2) return;
+  $("no-visits").textContent = "Laying the visits on each other…";
   const answer = await json(`scans/${row.scan_id}/visits`).catch(complain);
-  if (!answer || row !== state.row || scan !== state.scan) return;
+  if (row !== state.row || scan !== state.scan) return;
+  $("no-visits").textContent = "";
+  if (!answer) return;
   course = answer;
   featureMenu.fill(course.features);
   $("trend-part").hidden = false;
@@ -55,15 +58,12 @@ function showTrend() {
   $("trend").replaceChildren(points.length ? trendChart(points, { width: $("trend").clientWidth, unit: units }) : "");
   const [first, last] = [points[0], points.at(-1)];
   const days = points.length && (Date.parse(last.date) - Date.parse(first.date)) / 864e5;
-  const mixed = new Set(measured.map((visit) => visit.segmenter)).size > 1 ? "; the models differ" : "";
-  $("trend-note").textContent = days
-    ? `${signed(last.value - first.value, digits)} ${units} in ${days} days${mixed}`
-    : "";
+  $("trend-note").textContent = days ? `${signed(last.value - first.value, digits)} ${units} in ${days} days` : "";
   $("visit-list").replaceChildren(
     el(
       "tr",
       {},
-      ["Visit", "Source", "Grid on", "Status", units].map((text) => el("th", {}, text)),
+      ["Visit", "Source", "Match", "Status", units].map((text) => el("th", {}, text)),
     ),
     ...course.visits.map((visit) =>
       el(
@@ -75,7 +75,7 @@ function showTrend() {
         },
         el("td", {}, visit.date),
         path(visit.source, "td"),
-        el("td", {}, capitalized(state.session.centers[visit.center])),
+        el("td", { title: capitalized(visit.note) }, visit.match),
         el("td", {}, tag(visit.review || visit.qc), visit.corrected && tag("corrected")),
         el("td", {}, number(visit[name], digits)),
       ),
@@ -85,7 +85,7 @@ function showTrend() {
 
 /** Opens the eye's next or previous scan. */
 export async function moveInVisits(way) {
-  const { visits } = await json(`scans/${state.scanId}/visits`).catch(() => ({ visits: [] }));
-  const visit = visits[visits.findIndex(({ scan_id }) => scan_id === state.scanId) + way];
-  if (visit) openScan(visit.scan_id);
+  const scanIds = await json(`scans/${state.scanId}/same-eye`).catch(() => []);
+  const scanId = scanIds[scanIds.indexOf(state.scanId) + way];
+  if (scanId) openScan(scanId);
 }

@@ -1,0 +1,1 @@
+"""A scan against its eye's baseline, and against healthy controls."""
