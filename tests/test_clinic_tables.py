@@ -250,3 +250,10 @@ def test_filling_down_carries_the_eye_and_the_other_eyes_date(tmp_path):
         ["a", "OD", 2, 2],
         ["a", "OS", 2, 3],
     ]
+
+
+def test_fractions_are_acuities_only_if_they_are_snellens_or_the_user_says_so(tmp_path):
+    text = "id,pain,AV\na,5/10,5/10\nb,2/10,10/10"
+    table = read(tmp_path, text, acuity={"AV": "decimal"})
+    assert list(table) == ["patient", "pain", "AV", "AV_letters"]
+    assert table["AV_letters"].tolist() == pytest.approx([69.95, 85], abs=0.01)

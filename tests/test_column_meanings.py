@@ -295,3 +295,19 @@ def test_codes_follow_the_legend_of_each_table(tmp_path):
     with pytest.raises(InputError, match='Arm is coded "1=sham, 2=drug"'):
         predict(tmp_path, swapped)
     assert predict(tmp_path, swapped, recode={"arm": {"1": "2", "2": "1"}})["probability_1"].tolist() == expected
+
+
+def test_times_and_predictors_as_a_visit_sheet_has_them():
+    table, settings = visits(), TRAJECTORY | {"time": "t", "predictors": ["t", "age"]}
+    dates = (pd.Timestamp("2020-12-01") + pd.to_timedelta(7 * table["weeks"], "D")).dt.strftime("%Y%m%d").astype(int)
+    labels = table["weeks"].map({0: "Baseline", 4: "W4", 12: "W12", 26: "W26"})
+    recode = {"recode": {"t": {"Baseline": 0, "W4": 4, "W12": 12, "W26": 26}}}
+    expected = table[["weeks", "age"]].to_numpy().tolist()
+    assert dataset(table.assign(t=dates), settings).x.tolist() == expected
+    assert dataset(table.assign(t=labels), settings | recode).x.tolist() == expected
+    with pytest.raises(InputError, match="spreadsheet's dates"):
+        dataset(table.assign(t=44_000 + 7 * table["weeks"]), settings)
+    once = table.assign(t=table["weeks"], age=table["age"].where(table["weeks"] == 0))
+    with pytest.raises(InputError, match="use the predictor age_baseline"):
+        dataset(once, settings)
+    assert dataset(once, settings | {"predictors": ["t", "age_baseline"]}).x.tolist() == expected

@@ -27,11 +27,12 @@ OFF_CHART_LOGMAR = {
 _FRACTION = re.compile(
     r"(\d{1,2}(?:[.,]\d+)?)\s*/\s*(\d{1,4}(?:[.,]\d+)?)\s*(?:([+-])\s*(\d)?|p|pt|part)?", re.IGNORECASE
 )
-_SNELLEN = re.compile(r"([1-6]|20)\s*/")
+# Without an acuity's heading, a fraction could be a blood pressure or a score out of ten.
+_SNELLEN = re.compile(r"([1-6]|20)\s*/\s*(?!10$)")
 _TEST_DISTANCE = re.compile(r"\s*(at|@)?\s*\d+([.,]\d+)?\s*(m|cm|ft|')$", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d.*|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d+|[1-4]\d{{4}}", re.IGNORECASE)
-_ACUITY_WORDS = {"va", "bcva", "ucva", "bscva", "cdva", "udva", "acuity", "vision", "visus"}
+_ACUITY_WORDS = {"va", "bcva", "ucva", "bscva", "cdva", "udva", "acuity", "vision", "visus", "avsc", "avcc", "mavc"}
 _ACUITY_WORDS |= {"logmar", "snellen", "etdrs", "letters"}
 # With one of these in its heading, a column is about acuity without being one.
 _OTHER_QUANTITIES = {
@@ -65,7 +66,7 @@ def has_notation(table: ClinicTable, column: str) -> bool:
     if table.cells[column].dtype.kind in "bmM" or table.plain_numbers(column) is not None:
         return False
     texts = table.distinct(column)
-    is_named = is_named_as_acuity(column) or is_named_as_acuity(table.heading(column))
+    is_named = any(map(is_named_as_acuity, (column, table.heading(column)))) or table.stated_unit(column) in SCALES
     if not is_named and len(texts) > 500:
         return False
     if is_named and sum(map(_is_converted_fraction, texts)) > len(texts) / 4:

@@ -29,6 +29,8 @@ Value = TypeVar("Value")
 _MOST_NUMBERED_CATEGORIES = 5
 # East Asian keyboards type digits and Latin letters in a wide form.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# A refraction of 0.
+_PLANO = "plano"
 _REMEDIES: Final = ("recode", "missing")
 _FORMULA_GUARD = re.compile(f"^'(?={FORMULA_START})")
 
@@ -185,7 +187,7 @@ class ClinicTable:
         def read(text: str) -> float | None:
             if text.lower() in MISSING_NUMBERS:
                 return np.nan
-            if text.lower() == "plano":
+            if text.lower() == _PLANO:
                 return 0.0
             try:
                 return parse_number(bare(text), {"."} if self.typed and "." in text else marks)
@@ -221,7 +223,8 @@ class ClinicTable:
             return True
         counts, bare = pd.Series(self.texts(column)).value_counts(), self._without_unit(column)
         counts = counts[[text.lower() not in MISSING_NUMBERS for text in counts.index]]
-        is_number = np.array([parse_number(bare(text), {"."}) is not None for text in counts.index], bool)
+        values = [0 if text.lower() == _PLANO else parse_number(bare(text), {"."}) for text in counts.index]
+        is_number = np.array([value is not None for value in values], bool)
         has_many_numbers = is_number.sum() > max(_MOST_NUMBERED_CATEGORIES, (~is_number).sum())
         return bool(is_number.any() and (has_many_numbers or counts[~is_number].sum() < 0.05 * counts.sum()))
 

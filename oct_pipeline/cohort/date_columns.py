@@ -27,8 +27,11 @@ def holds_dates(table: ClinicTable, column: str) -> bool:
     is_named = bool(re.search(r"dat(e|um)|fecha", table.heading(column).lower())) or is_birth_date(
         table.heading(column)
     )
-    if not is_named and table.plain_numbers(column) is not None:
-        return False
+    if not is_named and (numbers := table.plain_numbers(column)) is not None:
+        # Only dates such as 20240131 show themselves among numbers.
+        numbers = numbers[np.isfinite(numbers)]
+        if not ((numbers > 19000000) & (numbers < 21000000)).all():
+            return False
     texts = table.distinct(column)[:_SAMPLE]
     dates = [text for text in texts if is_date(text) or (is_named and _is_day_count(text))]
     return len(dates) > len(texts) / 2

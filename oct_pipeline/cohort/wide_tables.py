@@ -21,7 +21,7 @@ _WEEKS = {"d": 1 / 7, "w": 1.0, "m": DAYS_A_YEAR / 7 / 12, "y": DAYS_A_YEAR / 7}
 _UNIT = "days?|weeks?|wks?|months?|mos?|mths?|years?|yrs?|[dwmy]"
 _GAP = r"[\W_]"
 _COUNT = r"\d+(?:\.\d+)?"
-_TIME = rf"(?P<start>baseline|bl)|(?P<unit_before>{_UNIT}){_GAP}*(?P<count>{_COUNT})"
+_TIME = rf"(?P<start>baseline|bl|pre{_GAP}?op|pre)|(?P<unit_before>{_UNIT}){_GAP}*(?P<count>{_COUNT})"
 _AMOUNT = rf"(?P<amount>{_COUNT}){_GAP}*(?P<unit_after>{_UNIT})"
 _VISIT_PATTERNS = (
     rf"(?P<stem>.+?)(?:{_GAP}+(?:{_TIME})|(?:{_GAP}+at)?{_GAP}*{_AMOUNT})\)?",

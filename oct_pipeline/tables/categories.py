@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from oct_pipeline.tables.words import ANSWERS, EYES, MISSING_NUMBERS, SEXES
 
+# These stand beside yes and no, or the two sexes, as a category of their own.
+_NEITHER = {"u", "other", "unsure", "not known"}
 _ANSWER_WORDS = {word: "yes" if value else "no" for word, value in ANSWERS.items()}
 
 
@@ -14,7 +16,7 @@ def spellings(counts: Mapping[str, int], known: Sequence[str] = ()) -> dict[str,
     Texts are one category if they differ only in case or in the marks between words, or are the same whole number,
     sex, eye or answer. The name is one of the `known` levels, or `female`, `male`, `OD` or `OS`, or the commonest text.
     """
-    words = {text.lower() for text in known or counts} - MISSING_NUMBERS
+    words = {text.lower() for text in known or counts} - MISSING_NUMBERS - _NEITHER
     families: tuple[Mapping[str, str], ...] = (SEXES, EYES, _ANSWER_WORDS)
     synonyms = next((family for family in families if len(words) > 1 and words <= family.keys()), {})
 

@@ -24,7 +24,7 @@ from oct_pipeline.studies.data.encoding import Predictor, by_predictor, learn_pr
 from oct_pipeline.studies.data.feature_method import is_feature
 from oct_pipeline.studies.data.patients import eye_numbers, patient_numbers
 from oct_pipeline.studies.data.predictor_names import chosen_predictors
-from oct_pipeline.studies.data.visits import first_visits
+from oct_pipeline.studies.data.visits import check_given_at_later_visits, first_visits
 
 MIN_PATIENTS, MAX_COLUMNS = 10, 5000
 
@@ -101,6 +101,8 @@ def build_dataset(
     patients, eyes = read_patients(table, table.require(config.patient)), eye_numbers(table, config)
     names = chosen_predictors(table, config, outcome=[config.target, *outcome])
     table = with_derived(table, config, names)
+    if isinstance(config, TrajectoryConfig):
+        check_given_at_later_visits(table, config, names)
     steps = {"with a patient id": pd.notna(patients), f"with {config.target}": pd.notna(y), **(needs or {})}
     if "qc" in table.columns and any(map(is_feature, names)):
         steps["whose scan did not fail QC"] = table.texts("qc") != "fail"

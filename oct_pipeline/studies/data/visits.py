@@ -18,6 +18,8 @@ from oct_pipeline.studies.data.patients import eye_column, eye_numbers, patients
 from oct_pipeline.tables.units import conversion_factor, heading_unit
 
 _BASELINE, _DATES = "_baseline", "dates"
+# A spreadsheet's counts of days for 1995 and 2050.
+_SERIAL_DATES = (34_700, 54_800)
 # Clinics do record a visit twice now and then.
 _MOST_DOUBLED_SHARE = 0.2
 
@@ -29,8 +31,12 @@ def with_time(table: ClinicTable, config: TrajectoryConfig) -> ClinicTable:
     if holds_dates(table, column):
         time, description = _since_first_date(table, column, config)
     elif not table.is_numeric(column):
-        text = next((text for text in table.distinct(column) if table.number_reader(column)(text) is None), "")
-        raise InputError(f'{table.name}: the time, {column}, must be numbers or dates, but has "{text}"')
+        read = table.number_reader(column)
+        text = next((text for text in table.distinct(column) if read(text) is None), "")
+        raise InputError(
+            f'{table.name}: the time, {column}, must be numbers or dates, but has "{text}"'
+            + table.remedies(column, text, read)
+        )
     else:
         if (
             trained
@@ -41,6 +47,15 @@ def with_time(table: ClinicTable, config: TrajectoryConfig) -> ClinicTable:
             raise InputError(f"{table.name}: {column} held dates in training; give dates, or its unit, as in {option}")
         description = describe(table, column, "time", "number")
         time = read_values(table, description)
+        if (
+            not description.unit
+            and not table.stated_unit(column)
+            and _SERIAL_DATES[0] < np.nanmin(time) < _SERIAL_DATES[1]
+        ):
+            raise InputError(
+                f"{table.name}: {column} may be a spreadsheet's dates; if so, put the word date in its heading, and "
+                f"else state its unit, as in {table.conventions.option('unit', column, 'days')}"
+            )
         if description.written_in not in (description.unit, _DATES):
             description = dataclasses.replace(description, remark=f"converted from {description.written_in}")
         description = dataclasses.replace(description, written_in=description.unit)
@@ -74,6 +89,16 @@ def first_visits(table: ClinicTable, config: TrajectoryConfig) -> np.ndarray:
     """Which rows are their eye's first."""
     time = pd.Series(table.numbers(table.require(config.time)))
     return (time == time.groupby(eye_numbers(table, config)).transform("min")).to_numpy()
+
+
+def check_given_at_later_visits(table: ClinicTable, config: TrajectoryConfig, names: Collection[str]) -> None:
+    """Refuse a predictor that was typed only on each eye's first row, since every later visit would lack it."""
+    is_first = first_visits(table, config)
+    for name in names:
+        is_given = pd.notna(table.texts(name)) if table.plain_numbers(name) is None else ~np.isnan(table.numbers(name))
+        if (~is_first).any() and is_given[is_first].mean() > 0.4 and not is_given[~is_first].any():
+            mend = "fill it in" if table.trained else f"fill it in, or use the predictor {name}{_BASELINE} in its place"
+            raise InputError(f"{table.name}: {name} is given only at each eye's first visit; {mend}")
 
 
 def _describe_baseline(table: ClinicTable, name: str, stem: str, config: TrajectoryConfig) -> None:
