@@ -58,6 +58,7 @@ def test_a_scan_takes_the_nearest_visit_of_its_own_eye(tmp_path):
         ["a", "OD", 1, -3],
         ["a", "OS", 3, 9],
     ]
+    assert found.table["settings"].tolist() == ["center=fovea"] * 2
     reasons = found.unmatched.query("table == 'scans'").set_index("source")["reason"]
     for source, cause in {
         "2.vol": "within 14 days",

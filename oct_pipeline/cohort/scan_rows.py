@@ -59,9 +59,9 @@ def row_for_each_visit(features: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]
         uncertainty=-usable["segmentation_confidence"],
     ).sort_values(["kind", "review_rank", "radial", "uncertainty", "scan_id"])
     visit = ranked.groupby([*_VISIT, "own_visit"], dropna=False).ngroup()
-    spare = pd.concat([visit, ranked["kind"]], axis=1).duplicated()
-    reasons[spare.index[spare]] = "a better scan of the same eye, day and pattern was used"
-    used = ranked[~spare].set_index(visit[~spare])
+    is_second_best = pd.concat([visit, ranked["kind"]], axis=1).duplicated()
+    reasons[ranked.index[is_second_best]] = "a better scan of the same eye, day and pattern was used"
+    used = ranked[~is_second_best].set_index(visit[~is_second_best])
 
     rows = used[~used.index.duplicated()].sort_index()
     rows = rows[list(dict.fromkeys([*_VISIT, *_KEPT, *feature_names(features)]))].copy()

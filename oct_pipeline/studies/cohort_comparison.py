@@ -90,7 +90,7 @@ def differences(training: TrainingSummary, data: Dataset) -> pd.DataFrame:
 
 def unusual_rows(saved: SavedStudy, data: Dataset) -> list[str]:
     """For each row, why it is unlike the training data; empty if it is not."""
-    return saved.familiar.remarks(*read_matrix(data.table, saved.predictors), saved.predictors)
+    return saved.training_range.remarks(*read_matrix(data.table, saved.predictors), saved.predictors)
 
 
 def difference_warnings(saved: SavedStudy, data: Dataset, found: pd.DataFrame | None) -> list[str]:

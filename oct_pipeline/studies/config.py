@@ -41,11 +41,11 @@ SIMPLE_LEARNERS = ("tree", "linear_svm", "logistic", "naive_bayes")
 _Once = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
 
 
-class _Section(BaseModel):
+class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class HeldOut(_Section):
+class HeldOut(_Settings):
     """A test set: the rows with one of `values` in `column`, or the patients who were first seen last."""
 
     column: str
@@ -68,7 +68,7 @@ class HeldOut(_Section):
         return f"the patients whose first {self.column} is {self.since} or later"
 
 
-class StudyConfig(_Section):
+class StudyConfig(_Settings):
     kind: str
     target: str
     patient: str
@@ -140,7 +140,7 @@ class TrajectoryConfig(StudyConfig):
         return self
 
 
-class Improvement(_Section):
+class Improvement(_Settings):
     """Acuity in two columns, or in one column at the first and last visit of each eye."""
 
     before: str

@@ -92,7 +92,7 @@ def predict(
     answers = kind.predict(fitted, x, read, saved, explain=explain)
     is_blank = np.isnan(x).all(axis=1) & ~unseen.any(axis=1)
     answers = answers.mask(pd.Series(failed | is_blank), axis=0)
-    remarks = saved.familiar.remarks(x, unseen, saved.predictors)
+    remarks = saved.training_range.remarks(x, unseen, saved.predictors)
     answers["unusual"] = np.select([failed, is_blank], ["the scan failed QC", "no predictor is given"], remarks)
     identity = _identity(read, config)
     result = pd.concat([pd.DataFrame({"line": read.cells.index} | identity), answers], axis=1)

@@ -44,7 +44,7 @@ _TRUSTED = {
 class SavedStudy:
     config: StudyConfig
     predictors: list[Predictor]
-    familiar: TrainingRange
+    training_range: TrainingRange
     method: dict[str, list[str]]
     """The segmenter and reflectivity setting of the training features, where the table said."""
     simulated: bool
@@ -93,7 +93,7 @@ def saved_bytes(saved: SavedStudy) -> bytes:
         "version": version("oct-pipeline"),
         "config": saved.config.model_dump(mode="json"),
         "predictors": list(map(dataclasses.asdict, saved.predictors)),
-        "familiar": dataclasses.asdict(saved.familiar),
+        "familiar": dataclasses.asdict(saved.training_range),
         "method": saved.method,
         "simulated": saved.simulated,
         "baseline": saved.baseline,

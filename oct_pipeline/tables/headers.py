@@ -37,8 +37,8 @@ def read_sheet(path: Path, *, keys: Collection[str]) -> Sheet:
     headers = {name: line for name, grid in grids.items() if (line := _header_line(grid, set(map(plain, keys))))}
     if not headers:
         raise InputError(f"{path} has no header line with a column called {' or '.join(list(keys)[:3])}")
-    (name, line), *others = headers.items()
-    if others:
+    name, line = next(iter(headers.items()))
+    if len(headers) > 1:
         raise InputError(f'{path} has tables on the sheets {", ".join(headers)}; choose one, as in "{path}#{name}"')
     return _sheet_under(path, grids[name], line)
 
@@ -50,10 +50,14 @@ def _header_line(grid: Grid, keys: set[str]) -> int | None:
         for line, row in itertools.islice(grid.items(), HEAD_ROWS)
         if keys.intersection(map(plain, row))
     }
-    line = max(filled, key=filled.__getitem__, default=None)
-    # Headings merged down two lines show on both.
-    merged = line and line - 1 in filled and len(grid[line - 1]) == len(grid[line])
-    return line - 1 if line and merged and _is_second_header(grid[line - 1], grid[line]) else line
+    if not filled:
+        return None
+    line = max(filled, key=filled.__getitem__)
+    # Headings that are merged down two lines show on both, and the upper line is then the header.
+    above = line - 1
+    if above in filled and len(grid[above]) == len(grid[line]) and _is_second_header(grid[above], grid[line]):
+        return above
+    return line
 
 
 def _sheet_under(path: Path, grid: Grid, header_line: int) -> Sheet:
@@ -96,11 +100,11 @@ def _is_second_header(header: list[str], row: list[str]) -> bool:
 
 def _joined_headings(upper: list[str], lower: list[str]) -> list[str]:
     """Two lines of headings as one. An upper heading spans the blanks to its right."""
-    spanning = [next(filter(None, upper[place::-1]), "") for place in range(len(upper))]
-    return [
-        f"{group} {name}".strip() if name and name != group else own
-        for own, group, name in zip(upper, spanning, lower, strict=True)
-    ]
+    names, group = [], ""
+    for above, below in zip(upper, lower, strict=True):
+        group = above or group
+        names.append(f"{group} {below}".strip() if below and below != group else above)
+    return names
 
 
 def _repeated_name(names: list[str]) -> str | None:

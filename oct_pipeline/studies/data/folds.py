@@ -19,23 +19,31 @@ def patient_folds(groups: np.ndarray, folds: int, *, seed: int, classes: np.ndar
 def patient_split(groups: np.ndarray, share: float, *, seed: int, classes: np.ndarray) -> Split:
     """This share of the patients held out, evenly within each class."""
     order, patient = _dealing_order(groups, seed, classes)
-    held = (np.floor((order + 1) * share + 0.5) > np.floor(order * share + 0.5))[patient]
+    # A patient is held out whenever the rounded number to hold out so far goes up by one.
+    is_held_out = np.floor((order + 1) * share + 0.5) > np.floor(order * share + 0.5)
+    held = is_held_out[patient]
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 def _dealing_order(groups: np.ndarray, seed: int, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each patient's turn, and each row's patient. A patient with eyes of two classes goes with the rarer."""
+    """Each patient's place in the order of dealing, and each row's patient.
+
+    A patient with eyes of two classes goes with the rarer.
+    """
     patient = np.unique(groups, return_inverse=True)[1]
     stratum = np.zeros(patient.max() + 1, int)
     if classes is not None:
-        np.maximum.at(stratum, patient, np.argsort(np.argsort(-np.bincount(classes), kind="stable"))[classes])
+        commonest_first = np.argsort(-np.bincount(classes), kind="stable")
+        rarity = np.argsort(commonest_first)
+        np.maximum.at(stratum, patient, rarity[classes])
     shuffled = np.random.default_rng(seed).permutation(len(stratum))
     return np.argsort(np.lexsort([shuffled, -stratum])), patient
 
 
 def resampled_weights(groups: np.ndarray, *, seed: int, count: int = RESAMPLES) -> Iterator[np.ndarray]:
     """How often each row is drawn when patients are drawn with replacement, `count` times over."""
-    patient, rng = np.unique(groups, return_inverse=True)[1], np.random.default_rng(seed)
+    patient = np.unique(groups, return_inverse=True)[1]
+    rng = np.random.default_rng(seed)
     size = patient.max() + 1
     for _ in range(count):
         yield np.bincount(rng.integers(size, size=size), minlength=size)[patient].astype(float)

@@ -41,7 +41,7 @@ def eye_numbers(table: ClinicTable, config: StudyConfig) -> np.ndarray:
     # P02_OD and P02_OS are one patient, but two eyes.
     keys = pd.DataFrame({"patient": patient_numbers(ids.to_numpy()), "id": ids.map(lookalike_key, na_action="ignore")})
     if column := eye_column(table, config):
-        eyes = pd.Series(_eye_labels(table, column), dtype=object)
+        eyes = pd.Series(_eye_labels(table, column, config), dtype=object)
         of_patient = eyes.groupby(keys["patient"])
         keys["eye"] = eyes.fillna(of_patient.transform("first").where(of_patient.transform("nunique") == 1))
     return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
@@ -57,7 +57,7 @@ def eye_column(table: ClinicTable, config: StudyConfig) -> str | None:
         return None
     if named and (not table.trained or table.find(named)):
         return table.require(named)
-    usual = [column for column in usual_columns(table, "eye") if column != "side" or holds_eyes(table, column)]
+    usual = [column for column in usual_columns(table, "eye") if column.lower() != "side" or holds_eyes(table, column)]
     usual = usual or list(filter(None, [table.find("eye_id")]))
     if len(usual) == 1:
         return usual[0]
@@ -76,12 +76,18 @@ def _varies_within_patients(table: ClinicTable, column: str, config: StudyConfig
     return bool((pd.Series(table.labels(column)).groupby(patients_of(table, config)).nunique() > 1).any())
 
 
-def _eye_labels(table: ClinicTable, column: str) -> np.ndarray:
-    """OD and OS where the table says which is which. Other codes still tell two eyes apart."""
+def _eye_labels(table: ClinicTable, column: str, config: StudyConfig) -> np.ndarray:
+    """OD and OS where the table says which is which. Other codes still tell two eyes apart.
+
+    A slip among the words is refused only by a study that follows each eye over time.
+    """
+    follows_eyes = isinstance(config, TrajectoryConfig) or getattr(getattr(config, "improved", None), "visit", None)
     try:
         return read_eyes(table, column)
     except InputError:
-        if any(text.lower() in EYES and text.lower() not in MISSING_NUMBERS for text in table.distinct(column)):
+        if follows_eyes and any(
+            text.lower() in EYES and text.lower() not in MISSING_NUMBERS for text in table.distinct(column)
+        ):
             raise
     remark = "its codes tell a patient's eyes apart"
     table.key_descriptions.setdefault(
