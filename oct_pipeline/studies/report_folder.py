@@ -12,6 +12,7 @@ import pandas as pd
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.description import description_table, how_it_was_read
 from oct_pipeline.files import replacing, write_csv, write_file
+from oct_pipeline.reports import notebook
 from oct_pipeline.reports.study_page import Listing, Section, figure_files, study_page
 from oct_pipeline.studies.data.simulated import SIMULATED_COLUMN
 from oct_pipeline.studies.saved import MODEL_FILE
@@ -34,6 +35,28 @@ class Report:
     @property
     def tables_by_name(self) -> dict[str, pd.DataFrame]:
         return {Path(name).stem: table for name, table in self.tables.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenReport:
+    """What the results of `study` and `validate` share. Each of them explains the fields."""
+
+    tables: dict[str, pd.DataFrame]
+    summary: str
+    notes: list[str]
+    out: Path
+    warnings: list[str]
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self.tables["metrics"]
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.tables["predictions"]
+
+    def _repr_html_(self) -> str:
+        return notebook.summary(self.summary, self.metrics.iloc[:, :8])
 
 
 def reading_section(table: ClinicTable) -> Section:

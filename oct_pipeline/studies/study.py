@@ -17,7 +17,6 @@ from oct_pipeline.cohort.reading import TableSource
 from oct_pipeline.errors import InputError
 from oct_pipeline.files import write_csv, write_file
 from oct_pipeline.outputs import check_output_folder, claim_output_folder
-from oct_pipeline.reports import notebook
 from oct_pipeline.studies import cohort_comparison, report_folder, shared_sections
 from oct_pipeline.studies.config import StudyConfig, load_config
 from oct_pipeline.studies.data.dataset import Dataset
@@ -30,7 +29,7 @@ from oct_pipeline.studies.data.training_summary import TrainingSummary
 from oct_pipeline.studies.findings import Findings
 from oct_pipeline.studies.kinds import study_kind
 from oct_pipeline.studies.new_rows import labelled_rows
-from oct_pipeline.studies.report_folder import Report
+from oct_pipeline.studies.report_folder import Report, WrittenReport
 from oct_pipeline.studies.saved import MODEL_FILE, SavedStudy, saved_bytes
 from oct_pipeline.studies.task_runner import TaskRunner
 from oct_pipeline.workers import check_workers
@@ -39,7 +38,7 @@ INDEX_FILE, SIMULATED_FILE = "study.json", "simulated_table.csv"
 
 
 @dataclass(frozen=True, eq=False)
-class StudyResult:
+class StudyResult(WrittenReport):
     """What `study` returns.
 
     Attributes:
@@ -55,26 +54,9 @@ class StudyResult:
         ['logistic', 'baseline']
     """
 
-    tables: dict[str, pd.DataFrame]
-    summary: str
-    notes: list[str]
-    out: Path
-    warnings: list[str]
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        return self.tables["metrics"]
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        return self.tables["predictions"]
-
     @property
     def importance(self) -> pd.DataFrame:
         return self.tables["importance"]
-
-    def _repr_html_(self) -> str:
-        return notebook.summary(self.summary, self.metrics.iloc[:, :8])
 
 
 def study(

@@ -13,7 +13,6 @@ from oct_pipeline.cohort.description import how_it_was_read, listed
 from oct_pipeline.cohort.reading import TableSource
 from oct_pipeline.errors import InputError
 from oct_pipeline.outputs import check_output_folder, claim_output_folder
-from oct_pipeline.reports import notebook
 from oct_pipeline.reports.study_page import Section, Table
 from oct_pipeline.studies import cohort_comparison, report_folder
 from oct_pipeline.studies.data.dataset import Dataset
@@ -26,7 +25,7 @@ from oct_pipeline.tables.dates import DateOrder
 
 
 @dataclass(frozen=True, eq=False)
-class ValidationResult:
+class ValidationResult(report_folder.WrittenReport):
     """What `validate` returns.
 
     Attributes:
@@ -45,26 +44,9 @@ class ValidationResult:
         ['logistic', 'baseline']
     """
 
-    tables: dict[str, pd.DataFrame]
-    summary: str
-    notes: list[str]
-    out: Path
-    warnings: list[str]
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        return self.tables["metrics"]
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        return self.tables["predictions"]
-
     @property
     def subgroups(self) -> pd.DataFrame:
         return self.tables["subgroups"]
-
-    def _repr_html_(self) -> str:
-        return notebook.summary(self.summary, self.metrics.iloc[:, :8])
 
 
 def validate(
