@@ -61,14 +61,24 @@ class SubsetSearch:
         moments = [weights @ (variance > 0), weights @ beta, weights @ (beta**2 + variance / self.weight)]
         return {"masks": masks, "loglik": loglik, "df": df, "flags": flags, "moments": np.array(moments)}
 
-    def fit_range(self, start: int, stop: int) -> Arrays:
-        """In Gray code order, so that each fit starts from one that differs in a single predictor."""
+    def fit_range(self, start: int, stop: int, order: np.ndarray | None = None) -> Arrays:
+        """In Gray code order, so that each fit starts from one that differs in a single predictor.
+
+        `order` has the predictors' bits, from the one that changes most often.
+        """
         steps = np.arange(start, min(stop, self.size))
-        return self.fit(steps ^ (steps >> 1))
+        codes = steps ^ (steps >> 1)
+        order = self.bits[self.bits > 0] if order is None else order
+        return self.fit((codes[:, None] >> np.arange(len(order)) & 1) @ order)
 
     def tasks(self) -> list[Task]:
+        # The weakest predictors change most often. They barely move the variances, so those fits need fewer steps.
+        free = self.bits[self.bits > 0]
+        without_each = self.fit((self.size - 1) ^ free)["loglik"] if len(free) else np.empty(0)
+        order = free[np.argsort(-without_each.round(3), kind="stable")]
         length = max(_TASK_SIZE // self.sums.a.shape[1], 16)
-        return [partial(SubsetSearch.fit_range, self, start, start + length) for start in range(0, self.size, length)]
+        starts = range(0, self.size, length)
+        return [partial(SubsetSearch.fit_range, self, start, start + length, order) for start in starts]
 
     def stepwise(self) -> int:
         """The mask reached from the full model by the best single change at a time."""
