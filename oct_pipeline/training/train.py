@@ -18,6 +18,7 @@ from oct_pipeline.segmentation.network import Network
 from oct_pipeline.tensors import DeviceName, choose_device
 from oct_pipeline.training.config import TrainingConfig, load_config
 from oct_pipeline.training.datasets import read_dataset
+from oct_pipeline.training.initial_model_labels import with_initial_model_labels
 from oct_pipeline.training.labels import LabelledScan, anatomy_of
 from oct_pipeline.training.model_folder import (
     ModelFolder,
@@ -27,7 +28,6 @@ from oct_pipeline.training.model_folder import (
     refuse_finished,
     validation_errors,
 )
-from oct_pipeline.training.reminders import with_reminders
 from oct_pipeline.training.splitting import split_by_patient
 
 
@@ -112,7 +112,7 @@ def train_on(
     )
     folder.check_resumable()
     if segmenter and learnt_before - labelled:
-        training = [with_reminders(scan, segmenter, learnt_before - labelled) for scan in training]
+        training = [with_initial_model_labels(scan, segmenter, learnt_before - labelled) for scan in training]
     target = choose_device(device)
     fit(network, settings, training, validation, folder, device=target, devices=devices, nodes=nodes, progress=progress)
     return out / MODEL_FILE

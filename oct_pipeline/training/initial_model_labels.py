@@ -16,7 +16,7 @@ _MIN_CONFIDENCE = 0.7
 _UNSEEN_CONFIDENCE = 0.1
 
 
-def with_reminders(scan: LabelledScan, segmenter: Segmenter, names: Collection[str]) -> LabelledScan:
+def with_initial_model_labels(scan: LabelledScan, segmenter: Segmenter, names: Collection[str]) -> LabelledScan:
     """The scan with the model's answers for the surfaces, lesions and landmarks in `names`.
 
     A line is used where the model is sure of it and it crosses none of the user's. The user's labels always stay.
