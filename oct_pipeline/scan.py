@@ -237,7 +237,7 @@ class Localizer:
             `Geometry`, so the centre of `grey[y, x]` lies at (x + 0.5, y + 0.5) times this.
 
     >>> localizer = Localizer(np.zeros((768, 768), np.uint8), pixel_mm=(0.0125, 0.0125))
-    >>> localizer.to_pixels(np.array([4.8, 0.0])).tolist()
+    >>> localizer.to_pixels(np.array([4.8, 0.0])).round(3).tolist()
     [383.5, -0.5]
     """
 

@@ -48,3 +48,7 @@ def test_an_unclear_manifest_is_refused_with_its_cause(tmp_path, text, cause):
 
 def test_a_manifest_saved_by_excel_on_windows_is_read(tmp_path):
     assert list(read(tmp_path, "source\nMüller", "cp1252")) == ["Müller"]
+
+
+def test_words_for_nothing_say_nothing(tmp_path):
+    assert read(tmp_path, "source,patient,date,eye,direction,age\na,NA,n/a,-,NULL,NA") == {"a": Details()}

@@ -7,7 +7,7 @@ import pytest
 from phantoms import anatomical_mm, as_surfaces, banded, ramp_rows, raster
 from PIL import Image
 
-from oct_pipeline import InputError, Settings, SimulatedEye, measure
+from oct_pipeline import InputError, Settings, SimulatedEye, measure, read_scans
 from oct_pipeline.intensity import to_grey, to_linear
 
 
@@ -34,6 +34,15 @@ def test_a_shadow_matters_near_the_centre(healthy, nasal_mm, expected):
 @pytest.mark.parametrize("factor", [1 / 40, 1])
 def test_a_signal_that_drowns_in_noise_goes_to_review_at_any_gain(healthy, factor):
     assert codes(dimmed(healthy[0], factor, noise=80 * factor), healthy[1]) == ["low_signal"]
+
+
+def test_a_clean_real_volume_at_a_fortieth_of_its_signal_goes_to_review(data, segmenter):
+    (scan,) = read_scans(data / "exports/xml/healthy_subject2")
+    some, whole = slice(12, 37, 6), scan.geometry
+    geometry = dataclasses.replace(whole, starts_mm=whole.starts_mm[some], ends_mm=whole.ends_mm[some])
+    scan = dataclasses.replace(scan, grey=scan.grey[some], valid=scan.valid[some], geometry=geometry)
+    rows = segmenter(scan).rows.numpy()
+    assert ["low_signal" in codes(one, rows) for one in (scan, dimmed(scan, 1 / 40, noise=1))] == [False, True]
 
 
 def test_lesions_are_not_taken_for_a_weak_signal():

@@ -14,7 +14,7 @@ from oct_pipeline.scan import Scan
 MIN_QUALITY_DB = 15
 # The brightest layer must stand this far above the vitreous, which counts as no darker than the floor: in most
 # of the scan, and in any one place. A thick lesion is dull, so the second limit is lower.
-MIN_TYPICAL_CONTRAST_GREYS = 100
+MIN_TYPICAL_CONTRAST_GREYS = 115
 MIN_LOCAL_CONTRAST_GREYS = 60
 NOISE_FLOOR_GREY = 20.0
 # An A-scan is in shadow if its retina is this much darker than the scan's at every depth.

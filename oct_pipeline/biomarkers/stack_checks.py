@@ -55,7 +55,7 @@ def check_stack(scan: Scan, surfaces: Surfaces) -> Reasons:
     concerns = []
     if jumps.ratio_to_distant >= MAX_ORDERED_RATIO and jumps.typical_um > _MIN_SHUFFLED_JUMP_UM:
         concerns.append("doubtful_order (neighbouring B-scans are hardly more alike than distant ones)")
-    if _looks_resized(scan, surfaces):
+    if not any(text.startswith("doubtful_scale") for text in scan.warnings) and _looks_resized(scan, surfaces):
         concerns.append(f"doubtful_scale (images of {scan.grey.shape[1]} rows whose retina looks resized)")
     return Reasons(to_review=tuple(concerns))
 

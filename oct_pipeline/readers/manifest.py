@@ -15,7 +15,7 @@ from oct_pipeline.scan import Eye, Geometry, Scan, check_spacing
 from oct_pipeline.tables.dates import DateError, parse_dates
 from oct_pipeline.tables.ids import check_id
 from oct_pipeline.tables.rows import Row, read_table
-from oct_pipeline.tables.words import EYES
+from oct_pipeline.tables.words import EYES, MISSING
 
 # On the localizer: the way that columns run, and the way that B-scans step.
 DIRECTIONS = {
@@ -129,13 +129,13 @@ def read_manifest(path: Path) -> dict[str, Details]:
             raise row.error("an age must be from 0 to 120 years")
         try:
             details = Details.parse(
-                eye=row.text("eye"),
+                eye=_said(row, "eye"),
                 spacing_um=None if all(map(math.isnan, spacing)) else spacing,
-                direction=row.text("direction"),
+                direction=_said(row, "direction"),
             )
             entries[source] = dataclasses.replace(
                 details,
-                patient=check_id(row.text("patient")) or None,
+                patient=check_id(_said(row, "patient")) or None,
                 date=dates.get(row.text("date")),
                 axial_length_mm=lengths,
                 age_years=age_years,
@@ -145,6 +145,12 @@ def read_manifest(path: Path) -> dict[str, Details]:
     if not entries:
         raise InputError(f"{path} lists no sources")
     return entries
+
+
+def _said(row: Row, column: str) -> str:
+    """The cell's text; empty for "NA" and the like, which as an id would join unrelated patients."""
+    text = row.text(column)
+    return "" if text.lower() in MISSING else text
 
 
 def _refuse_near_misses(row: Row) -> None:
@@ -159,7 +165,7 @@ def _refuse_near_misses(row: Row) -> None:
 
 
 def _dates(rows: Sequence[Row]) -> dict[str, datetime.date]:
-    texts = {row.text("date"): row for row in rows if row.text("date")}
+    texts = {row.text("date"): row for row in rows if _said(row, "date")}
     try:
         return parse_dates(texts)
     except DateError as error:
