@@ -5,6 +5,13 @@ class InputError(ValueError):
     """A file, option or setting that cannot be used; the message names the cause and the mend.
 
     A reader puts file names and text from an export in double quotes, so that a pseudonymised run can leave them out.
+
+    >>> import oct_pipeline
+    >>> try:
+    ...     oct_pipeline.inspect("no-such-folder")
+    ... except InputError as error:
+    ...     print(error)
+    no-such-folder does not exist
     """
 
 
