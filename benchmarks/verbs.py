@@ -1,4 +1,4 @@
-"""Every verb as a command and as a function: python benchmarks/verbs.py [images] [tables] [studies] [demo]
+"""Every verb as a command and as a function: python benchmarks/verbs.py [images] [csv] [tables] [studies] [demo]
 
 Each runs on a small input and on one ten times the usual size. The command's time includes starting Python; the
 function is timed in a process that has imported and compiled what it needs.
@@ -17,6 +17,8 @@ from timing import command, main, seconds
 
 import oct_pipeline
 from oct_pipeline.anatomy import BM, ILM
+from oct_pipeline.columns import FEATURES
+from oct_pipeline.files import write_csv
 from oct_pipeline.results.feature_table import COLUMNS
 
 TRAINING = 'network="compact"\ninitial_model="compact"\nepochs=1\ncrops_per_epoch=48\ncrop_rows=256\ncrop_columns=256'
@@ -69,6 +71,14 @@ def _on_exports(work: Path, volumes: int, bscans: int, config: Path) -> None:
         both(
             f"{title}, 48 crops" if verb == "train" else title, function, work / verb, verb, *words, warm_up=bscans == 1
         )
+
+
+def csv(scratch: Path) -> None:
+    """Our CSV writer against pandas's, on a feature table."""
+    table = pd.DataFrame(np.random.default_rng(0).uniform(0, 400, (10_000, len(FEATURES))), columns=list(FEATURES))
+    ours = seconds(lambda: write_csv(scratch / "ours.csv", table))
+    theirs = seconds(lambda: table.to_csv(scratch / "pandas.csv", index=False, float_format="%.7g"))
+    print(f"{table.shape[0]} x {table.shape[1]} cells: ours {ours:.2f} s, pandas {theirs:.2f} s of CPU")
 
 
 def tables(scratch: Path) -> None:
@@ -162,4 +172,4 @@ def demo(scratch: Path) -> None:
 
 if __name__ == "__main__":
     print("| Verb | Input | Command (s) | Function (s) | Peak (GB) |\n|---|---|---|---|---|")
-    main({"images": images, "tables": tables, "studies": studies, "demo": demo})
+    main({"images": images, "csv": csv, "tables": tables, "studies": studies, "demo": demo})

@@ -97,7 +97,7 @@ class LiveTable:
         with tempfile.TemporaryDirectory() as scratch:
             write_csv(single := Path(scratch) / CSV_FILE, self.frame.iloc[[self._places[scan_id]]])
             header, record = single.read_bytes().split(b"\n", 1)
-        content, key = b"", f'\n"{scan_id}",'.encode()
+        content, key = b"", f"\n{scan_id},".encode()
         with contextlib.suppress(FileNotFoundError):
             content = (self.out / CSV_FILE).read_bytes()
         # With a line break inside some text, lines are not records.
