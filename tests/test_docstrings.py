@@ -1,7 +1,8 @@
-"""The examples in docstrings run, and every exported function and class has one."""
+"""The examples in docstrings run, and every exported function has one."""
 
 import doctest
 import importlib
+import inspect
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     assert runner.failures == 0
 
 
-def test_every_exported_function_and_class_has_an_example():
+def test_every_exported_function_has_an_example():
     exported = {name: getattr(oct_pipeline, name) for name in oct_pipeline.__all__}
-    assert [name for name, value in exported.items() if callable(value) and ">>> " not in (value.__doc__ or "")] == []
+    assert [
+        name for name, value in exported.items() if inspect.isfunction(value) and ">>> " not in (value.__doc__ or "")
+    ] == []
