@@ -115,6 +115,8 @@ def test_the_queue_leads_from_the_worst_scan_to_the_next_and_text_stays_text(vis
     page = new_tab(visits[0].address)
     expect(page.locator("#reasons")).to_contain_text("Low signal (5 dB)")
     expect(page.locator("#identity")).to_contain_text("Left eye (OS)")
+    # N, pressed while the rejection is being saved, must not skip the next scan.
+    page.route("**/changes", lambda route: (page.keyboard.press("n"), route.continue_()), times=1)
     answer(press(page, "r"), "<img src=x> blink")
     expect(page.locator("#identity h1")).to_have_text("in/1.vol")
     settled(page).wait_for_timeout(1100)
@@ -166,7 +168,8 @@ def test_an_overlapping_edit_stays_on_screen_and_notes_and_acceptances_respect_t
     press(ann, "t"), press(ben, "t")
     for page, text in ((ann, "first"), (ben, "second")):
         answer(page, text)
-        expect(page.locator("#history")).to_contain_text(text)
+        expect(page.locator("#history li").first).to_contain_text(text)
+        expect(page.locator("#history li").first).to_be_in_viewport()
     ann.route("**/api/status*", lambda route: route.abort())
     draw_bm(ben, 6, 90, 110)
     press(ann, "a")

@@ -111,7 +111,8 @@ def _line_tables(row: Mapping[str, Any], anatomy: Anatomy) -> list[FeatureTable]
             title = label.detail.replace(" on the foveal B-scan", "").capitalize()
             table = tables.setdefault(title, FeatureTable(title, [Heading(unit.words, unit.words)], [], unit.digits))
             table.rows.append(Line(label.group, [_cell(name, anatomy)], colors.get(label.group, "")))
-    return [point_table(row, anatomy), *tables.values()]
+    lesions_first = sorted(tables.values(), key=lambda table: not any(line.color for line in table.rows))
+    return [*lesions_first, point_table(row, anatomy)]
 
 
 def _cell(name: str, anatomy: Anatomy) -> Cell:

@@ -1,7 +1,7 @@
 // Everything that the reader can do, once: the buttons, the keys and the list of keys all come from here.
 
 import { edit, submit } from "./changes.js";
-import { accept, note, redo, reject, undo } from "./decisions.js";
+import { accept, isDeciding, note, redo, reject, undo } from "./decisions.js";
 import { $ } from "./dom.js";
 import { mapMenu } from "./enface.js";
 import { LESION_TOOLS } from "./lesion_tools.js";
@@ -85,7 +85,10 @@ const target = (action) => state.scan?.history[state.scan[action].find(({ who })
 /** By heading, then by the name that a button's `data-command` gives. Surfaces and lesions are the open scan's. */
 export const commands = () => ({
   Queue: {
-    scans: pair("P N", "Previous, next scan", (way) => moveInQueue(way), { ...withoutScan, repeats: false }),
+    scans: pair("P N", "Previous, next scan", (way) => isDeciding() || moveInQueue(way), {
+      ...withoutScan,
+      repeats: false,
+    }),
     search: focus("/", "Search", "search"),
     filter: focus("Q", "Filter by decision", "filter-review"),
     filterQc: focus("Shift+Q", "Filter by quality control", "filter-qc"),

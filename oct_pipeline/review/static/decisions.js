@@ -15,14 +15,17 @@ let deciding = null;
 /** What is on screen has changed by itself. */
 export const needsLook = () => (shownAt = performance.now());
 
+/** Whether a decision is being saved. The next scan then opens by itself, so a step in the queue would skip one. */
+export const isDeciding = () => Boolean(deciding);
+
 export function startDecisions() {
   watch(["opened"], () => (state.justDecided ? needsLook() : (shownAt = -Infinity)));
 }
 
 /** The reader's text; null if there is none, or if another scan has opened meanwhile. */
-async function reason(question, verb) {
+async function reason(question, verb, kind) {
   const { scanId } = state;
-  const text = await ask(question, verb, { maxLength: state.session.limits.reason });
+  const text = await ask(question, verb, { maxLength: state.session.limits.reason, kind });
   return scanId === state.scanId ? text : null;
 }
 
@@ -39,13 +42,14 @@ export async function accept(event) {
 
 export async function reject() {
   if (deciding || (state.sketch && !(await settleSketch()))) return;
-  const why = await reason("Why is this scan rejected?", "Reject");
+  const why = await reason("Why is this scan rejected?", "Reject", "bad");
   if (why !== null) decide({ action: "reject", why }, "Rejected");
 }
 
 export async function note() {
   const why = await reason("A note on this scan", "Save");
-  if (why !== null) await submit({ action: "note", why });
+  if (why !== null && (await submit({ action: "note", why })))
+    tell("The note is saved. It is under History, at the left.");
 }
 
 function decide(change, done) {

@@ -26,10 +26,10 @@ function answerOf(dialog, question) {
 }
 
 /** The text that the reader types, or null. `list` is the id of the suggestions. */
-export async function ask(question, verb, { list = "whys", value = "", maxLength } = {}) {
+export async function ask(question, verb, { list = "whys", value = "", maxLength, kind = "good" } = {}) {
   const input = Object.assign($("ask").querySelector("input"), { value, maxLength });
   input.setAttribute("list", list);
-  $("ask").querySelector("button").textContent = verb;
+  Object.assign($("ask").querySelector("button"), { textContent: verb, className: `end ${kind}` });
   return (await answerOf($("ask"), question)) ? input.value.trim() : null;
 }
 
