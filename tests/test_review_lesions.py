@@ -60,16 +60,25 @@ def test_volumes_follow_brushing_erasing_removing_and_undoing(folder):
     assert all(text in page for text in ("Hard exudate", 'stroke="#ffff00"', 'stroke="#123456"'))
 
 
-def test_a_drawn_surface_pushes_further_ones_aside_and_cuts_the_model_s_lesion(folder):
+def test_a_drawn_surface_pushes_further_ones_aside_and_spares_lesions_but_warns(folder):
     out, scan_id = folder
     with reading(out) as reader:
-        reader.draw(scan_id, "ilm", 6, [44.5] * 128)
+        (caution,) = reader.draw(scan_id, "ilm", 6, [44.5] * 128)["cautions"]
+        assert caution.startswith("The ILM line should pass over intraretinal fluid, and on B-scan 7 it does not.")
         rnfl = reader.lines(scan_id, 6)[0, 7]
-        assert (pixels(*folder), rnfl.tolist()) == ([200, 0], [44.5] * 128)
+        assert (pixels(*folder), rnfl.tolist()) == ([240, 0], [44.5] * 128)
         reader.change(scan_id, "undo")
-        reader.draw(scan_id, "hfl", 6, ROWS[1, 6] - 2)
+        assert reader.draw(scan_id, "hfl", 6, ROWS[1, 6] - 2)["cautions"] == []
         assert reader.lines(scan_id, 6)[0, 1] == pytest.approx(ROWS[1, 6] - 2)
         assert pixels(*folder) == [240, 0]
+
+
+def test_an_ez_drawn_onto_the_rpe_is_marked_as_lost_there(folder):
+    out, scan_id = folder
+    with reading(out) as reader:
+        marks = reader.draw(scan_id, "ez", 6, ROWS[4, 6, 40:80], start=40)["marks"]
+    (runs,) = (mark["runs"] for mark in marks if mark["words"] == "Ellipsoid zone loss")
+    assert (runs[6], runs[4]) == ([pytest.approx([40, 80], abs=1)], [])
 
 
 def test_edits_are_kept_under_another_model_and_an_accepted_scan_keeps_its_lesions(folder):
@@ -88,7 +97,7 @@ def test_edits_are_kept_under_another_model_and_an_accepted_scan_keeps_its_lesio
     run(out.parent / "in", out=out, surfaces="device", center="scan", workers=1)
     assert pixels(*folder) == [2 * 96, 200]
     with reading(out) as reader:
-        assert reader.change(scan_id, "refresh")["unused_corrections"] == ["exudate", "irf"]
+        assert "EXUDATE, IRF are kept but not used" in reader.change(scan_id, "refresh")["cautions"][0]
     assert csv_rows(out).loc[scan_id, ["irf_nl_6mm", "exudate_nl_6mm"]].isna().all()
 
 

@@ -58,7 +58,7 @@ def replay(out: Path, stored: StoredScan, journal: Journal, model: Surfaces | No
     # The device's lines have no confidence, and a few drawn A-scans should not stand for the whole scan's.
     if not np.isnan(confidence).all():
         confidence = np.where(lines.origin == FROM_MODEL, confidence, lines.confidence)
-    lesions = edit_lesions(model, lines.rows, steps)
+    lesions = edit_lesions(model, steps)
     surfaces = Surfaces.from_stacked(
         torch.from_numpy(lines.rows),
         torch.from_numpy(confidence),

@@ -13,15 +13,12 @@ _IN_PLANE = np.ones((3, 3), bool)
 _IN_VOLUME = np.stack([np.pad([[True]], 1), _IN_PLANE, np.pad([[True]], 1)])
 
 
-def edit_lesions(model: Surfaces, rows: np.ndarray, steps: Sequence[Step]) -> dict[str, np.ndarray]:
-    """Each class's mask (bscan, row, ascan) after `steps`. `rows` are the corrected surfaces, in the anatomy's order.
+def edit_lesions(model: Surfaces, steps: Sequence[Step]) -> dict[str, np.ndarray]:
+    """Each class's mask (bscan, row, ascan) after `steps`. No edit of a line changes a lesion.
 
-    The model's lesions are first cut back to any bounding surface that a reader has moved. What is brushed stays as
-    brushed, and takes its pixels from the other classes. Edits of a class that the model lacks are passed over.
+    What is brushed takes its pixels from the other classes. Edits of a class that the model lacks are passed over.
     """
     masks = {name: mask.numpy().copy() for name, mask in model.lesions.items()}
-    for name, mask in masks.items():
-        _cut_to_moved_surfaces(mask, name, model, rows)
     for step in steps:
         for patch in step.patches:
             if patch.lesion and patch.lesion not in masks:
@@ -64,13 +61,3 @@ def _remove(bscan: np.ndarray, patch: Patch) -> None:
         within = np.bincount(labels[area], minlength=count + 1) > np.bincount(labels.ravel()) / 2
         bscan[within[labels]] = False
     _fill(bscan, patch, False)
-
-
-def _cut_to_moved_surfaces(mask: np.ndarray, name: str, model: Surfaces, rows: np.ndarray) -> None:
-    lesion, depths = model.anatomy.lesion(name), np.arange(mask.shape[1])
-    for bound, is_outside in ((lesion.top, np.less), (lesion.bottom, np.greater)):
-        if not bound:
-            continue
-        line = rows[model.anatomy.surface_names.index(bound)]
-        bscans, ascans = np.nonzero(np.isfinite(line) & (line != model.rows_of(bound).numpy()))
-        mask[bscans, :, ascans] &= ~is_outside(depths, line[bscans, ascans, None])

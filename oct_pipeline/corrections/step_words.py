@@ -39,10 +39,10 @@ def _own_words(step: Step, anatomy: Anatomy) -> str:
     surfaces = dict.fromkeys(stretch.surface.upper() for stretch in step.stretches)
     lesions = dict.fromkeys(layer_words(patch.lesion, anatomy).lower() or "lesions" for patch in step.patches)
     pattern = _WORDS["carry" if step.carried else step.action]
-    return pattern.format(surfaces=", ".join(surfaces), lesions=", ".join(lesions), bscans=_bscan_words(step.bscans))
+    return pattern.format(surfaces=", ".join(surfaces), lesions=", ".join(lesions), bscans=bscan_words(step.bscans))
 
 
-def _bscan_words(bscans: list[int]) -> str:
+def bscan_words(bscans: list[int]) -> str:
     """Such as "B-scans 3 to 5, 8". Readers count from 1."""
     runs = np.split(np.add(bscans, 1), np.flatnonzero(np.diff(bscans) > 1) + 1) if bscans else []
     spans = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)

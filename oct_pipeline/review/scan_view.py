@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from oct_pipeline import clinic_words
-from oct_pipeline.anatomy import Lesion, Surface
+from oct_pipeline.anatomy import Anatomy, Lesion, Surface
 from oct_pipeline.biomarkers.etdrs import RADII_MM, side_directions
 from oct_pipeline.biomarkers.sampling import sample_upright
 from oct_pipeline.biomarkers.segmentation_checks import ascan_confidence
@@ -15,9 +15,11 @@ from oct_pipeline.corrections.accepted_copies import same_segmentation
 from oct_pipeline.corrections.remeasure import Reviewed
 from oct_pipeline.corrections.step_words import step_words
 from oct_pipeline.errors import InputError
+from oct_pipeline.reports.color_scales import MARK_COLORS
 from oct_pipeline.reports.feature_tables import feature_tables
 from oct_pipeline.reports.scan_page import central_bscan
 from oct_pipeline.review.carry_edits import steps_to_carry
+from oct_pipeline.review.cautions import cautions
 from oct_pipeline.review.doubt import bscan_doubt, opening_bscan
 from oct_pipeline.scan import Eye
 
@@ -41,7 +43,10 @@ def scan_view(reviewed: Reviewed) -> dict[str, Any]:
     return {
         "row": reviewed.row,
         "revision": journal.revision,
-        "surfaces": [_anatomy_row(surface) | {"depth": surface.depth} for surface in anatomy.surfaces],
+        "surfaces": [
+            _anatomy_row(surface) | {"depth": surface.depth, "passes": _passes(surface, anatomy)}
+            for surface in anatomy.surfaces
+        ],
         "lesions": [_anatomy_row(anatomy.lesion(name)) for name in segmentation.surfaces.lesions],
         "maps": _map_menu(reviewed),
         "tables": feature_tables(reviewed.row, anatomy, subfields=CENTRAL_SUBFIELDS),
@@ -60,7 +65,8 @@ def scan_view(reviewed: Reviewed) -> dict[str, Any]:
         "edited": segmentation.edited_bscans.tolist(),
         "has_device_lines": any(surface.device_line in reviewed.stored.device_lines for surface in anatomy.surfaces),
         "newer_lines": not same_segmentation(segmentation.model, reviewed.latest_output),
-        "unused_corrections": _unused_corrections(reviewed),
+        "cautions": cautions(reviewed),
+        "marks": _marks(reviewed),
         "undo": [{"who": who, "step": number} for who, number in journal.undoable().items()],
         "redo": [{"who": who, "step": number} for who, number in journal.redoable().items()],
         "can_carry": carriers,
@@ -134,12 +140,22 @@ def _occupied_rows(reviewed: Reviewed) -> list[float]:
     return np.percentile(known, [0.1, 99.9]).tolist()
 
 
-def _unused_corrections(reviewed: Reviewed) -> list[str]:
-    """The surfaces and lesion classes that were corrected under another model, and that this one lacks."""
-    steps = reviewed.journal.in_force()
-    edited = {part.surface for step in steps for part in step.stretches}
-    edited |= {patch.lesion for step in steps for patch in step.patches}
-    return sorted(edited - {"", *reviewed.segmentation.surfaces.anatomy.names})
+def _marks(reviewed: Reviewed) -> list[dict[str, Any]]:
+    """The endpoints that follow from the lines and the image. For each B-scan, where each starts and stops."""
+    maps, marks = reviewed.measurement.endpoint_maps, []
+    for name, color in MARK_COLORS.items():
+        found = maps[f"{name}_extent" if f"{name}_extent" in maps else f"{name}_height"].numpy() > 0
+        edges = [np.flatnonzero(np.diff(ascans, prepend=False, append=False)) for ascans in found]
+        runs = [places.reshape(-1, 2).tolist() for places in edges]
+        marks.append({"words": clinic_words.layer_words(name), "color": color, "runs": runs})
+    return marks
+
+
+def _passes(surface: Surface, anatomy: Anatomy) -> str:
+    """Where a line runs at lesions: "over subretinal fluid", say."""
+    over = [f"over {lesion.words.lower()}" for lesion in anatomy.lesions if lesion.top == surface.name]
+    under = [f"under {lesion.words.lower()}" for lesion in anatomy.lesions if lesion.bottom == surface.name]
+    return " and ".join([*over, *under])
 
 
 def _history(reviewed: Reviewed) -> list[dict[str, Any]]:

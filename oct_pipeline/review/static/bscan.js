@@ -3,7 +3,7 @@
 import { unsavedHere } from "./changes.js";
 import { rowsThrough } from "./curves.js";
 import { $, clearedCanvas, label } from "./dom.js";
-import { paintLesions } from "./lesion_overlay.js";
+import { paintEndpointBars, paintLesions } from "./lesion_overlay.js";
 import { LINE_TOOLS } from "./line_tools.js";
 import { capitalized } from "./numbers.js";
 import { endSides, project } from "./positions.js";
@@ -36,6 +36,7 @@ function paint() {
   paintLesions(context, screen);
   paintSurfaces(context, screen);
   paintSketch(context, screen, height);
+  paintEndpointBars(context, screen, width, height - BAND_PX);
   paintMarks(context, screen, width, height - BAND_PX);
   paintBand(context, screen, width, height - BAND_PX);
 }

@@ -154,7 +154,7 @@ export const commands = () => ({
   },
   View: {
     lines: toggle("L", "Surfaces", "lines"),
-    lesions: toggle("Shift+L", "Lesions", "lesions", withLesions),
+    lesions: toggle("Shift+L", "Lesions, and bars for other endpoints", "lesions"),
     confidence: toggle("K", "Confidence: dotted where doubtful", "confidence"),
     device: toggle("H", "The device's lines, in white", "device", { enabled: () => state.scan.has_device_lines }),
     model: toggle("M", "The model's own lines, dashed", "model"),

@@ -6,17 +6,21 @@ import { anatomyRow, set, state, watch } from "./state.js";
 
 const KEY_NAMES = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", " ": "Space" };
 const surfaceName = () => state.surface.toUpperCase();
+const forVolumes = (text) => (state.scan.shape[0] > 1 ? text : "");
 const HINTS = {
-  look: () => "Wheel: B-scans. Ctrl+wheel: zoom. Drag: pan. The lanes above brighten with doubt.",
-  draw: () => `${anatomyRow(state.surface).words}: drag along it, or click points and press Enter.`,
+  look: () => `${forVolumes("Wheel: B-scans. ")}Ctrl+wheel: zoom. Drag: pan. The lanes above brighten with doubt.`,
+  draw() {
+    const { words, passes } = anatomyRow(state.surface);
+    return `${words}${passes && `, passing ${passes}`}. Drag along it, or click points and press Enter.`;
+  },
   unmeasurable: () => `Drag across where ${surfaceName()} cannot be seen. With Shift: all surfaces.`,
   restore: () => `Drag across edits of ${surfaceName()} to remove them. With Shift: all surfaces.`,
   fovea: () => "Click the fovea, on the B-scan, the map or the localizer.",
   brush: () => `${anatomyRow(state.lesion)?.words}: brush over it.`,
   erase: () => "Brush over what is no lesion.",
-  remove: () => "Click a lesion to remove it from this B-scan. With Shift: from all that it reaches into.",
+  remove: () => `Click a lesion to remove it.${forVolumes(" With Shift: from all B-scans.")}`,
 };
-const HIDDEN_IF_DISABLED = ["reopen", "autoFovea", "lesions", "localizer"];
+const HIDDEN_IF_DISABLED = ["reopen", "autoFovea", "localizer"];
 const SWITCHES = ["lines", "lesions", "confidence", "device", "model", "grid", "localizer"];
 let byName = {};
 let anatomyShown = null;

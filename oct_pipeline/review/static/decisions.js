@@ -34,7 +34,10 @@ export async function accept(event) {
   if (event.detail > 1 || performance.now() - shownAt < SHORTEST_LOOK_MS) {
     return tell("Not accepted: this scan has only just appeared. Look at it, then accept.");
   }
-  if (state.sketch && !(await settleSketch())) return;
+  if (state.sketch) {
+    if (!(await settleSketch())) return;
+    if (state.saving.length) return tell("Not accepted yet: look at what the line has changed, then accept.");
+  }
   const failed = state.scan.row.qc === "fail";
   const why = failed ? await reason("This scan has failed. Why are its measurements sound?", "Accept") : "";
   if (why !== null) decide({ action: "accept", why }, "Accepted");

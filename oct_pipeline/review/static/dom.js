@@ -40,14 +40,14 @@ export function clearedCanvas(canvas) {
 }
 
 /** Text that reads on any picture. */
-export function label(context, text, x, y, { align = "center", size = 12, dark = false } = {}) {
+export function label(context, text, x, y, { align = "center", size = 12, dark = false, color = "#fff" } = {}) {
   context.save();
   Object.assign(context, { font: `600 ${size}px system-ui, sans-serif`, textAlign: align, textBaseline: "middle" });
   Object.assign(context, {
     lineWidth: 3,
     lineJoin: "round",
     strokeStyle: dark ? "#fffc" : "#000b",
-    fillStyle: dark ? "#000" : "#fff",
+    fillStyle: dark ? "#000" : color,
   });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);

@@ -36,7 +36,6 @@ function show() {
     ),
   );
   $("newer").hidden = !scan?.newer_lines;
-  const unused = scan?.unused_corrections.join(", ").toUpperCase();
-  $("unused").hidden = !unused;
-  $("unused").textContent = `Corrections of ${unused} are kept but not used, since this model does not segment that.`;
+  $("cautions").textContent = scan?.cautions.join(" ") ?? "";
+  $("cautions").hidden = !$("cautions").textContent;
 }

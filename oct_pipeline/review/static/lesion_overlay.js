@@ -1,8 +1,9 @@
-// Painting lesions, and the brush, over the B-scan.
+// Painting lesions, the bars of other endpoints, and the brush, over the B-scan.
 
 import { unsavedHere } from "./changes.js";
-import { channels, el } from "./dom.js";
+import { channels, el, label } from "./dom.js";
 import { BRUSH_TOOLS } from "./lesion_tools.js";
+import { clamp } from "./numbers.js";
 import { anatomyRow, state } from "./state.js";
 
 // The fill is faint so that the tissue shows through; the rim is strong.
@@ -23,6 +24,19 @@ function pictureOf(labels, width, height) {
   overlay.labels = labels;
   Object.assign(overlay.canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);
   return overlay.canvas;
+}
+
+/** A bar along the foot of the image wherever an endpoint such as atrophy was found, with its name. */
+export function paintEndpointBars(context, { x }, width, foot) {
+  const found = state.scan.marks.filter(({ runs }) => state.lesions && runs[state.frame.bscan].length);
+  found.forEach(({ words, color, runs }, place) => {
+    const spans = runs[state.frame.bscan].map(([start, stop]) => [x(start - 0.5), x(stop) - x(start)]);
+    const top = foot - 5 - 18 * place;
+    context.fillStyle = color;
+    for (const [left, wide] of spans) context.fillRect(left, top, wide, 3);
+    const [left, wide] = spans.reduce((a, b) => (b[1] > a[1] ? b : a));
+    label(context, words, clamp(left + wide / 2, 130, width - 130), top - 6, { size: 10, color });
+  });
 }
 
 export function paintLesions(context, { x, y }) {

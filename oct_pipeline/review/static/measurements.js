@@ -4,6 +4,7 @@ import { $, el } from "./dom.js";
 import { number, signed } from "./numbers.js";
 import { state, watch } from "./state.js";
 
+const NOTABLE_MOVE_MM = 0.005;
 const EDITED = { 1: "edited", 2: "carried" };
 
 export function startMeasurements() {
@@ -15,7 +16,7 @@ export function startMeasurements() {
 function cell({ name, words }, digits) {
   const [now, before] = [state.scan.row[name], state.opened.row[name]];
   const fine = digits + 1;
-  const moved = number(now, fine) !== number(before, fine);
+  const moved = number(now, digits) !== number(before, digits);
   const change = moved && now !== null && before !== null ? ` (${signed(now - before, fine)} since opening)` : "";
   const title = `${words}: ${now === null ? "not measurable" : number(now, fine)}${change}`;
   return el("td", { class: moved ? "moved" : null, title, "data-feature": name }, number(now, digits));
@@ -26,7 +27,7 @@ function table({ title, heads, rows, digits }) {
   const line = ({ words, color, cells }) => {
     const swatch = color && el("i", { style: { background: color } });
     const values = cells.map((one) => cell(one, digits));
-    return el("tr", {}, el("th", { class: "cut", title: words }, swatch, words), values);
+    return el("tr", {}, el("th", {}, swatch, words), values);
   };
   return el("table", {}, el("tr", { class: "heading" }, el("th", {}, title), headings), rows.map(line));
 }
@@ -34,7 +35,10 @@ function table({ title, heads, rows, digits }) {
 function showFeatures() {
   const { scan, session } = state;
   $("features").replaceChildren(...scan.tables.map(table));
-  $("centre").textContent = `Grid on ${session.centers[scan.row.center]}`;
+  // An edit can move the fovea that is found, and with it every value.
+  const moveMm = Math.hypot(...scan.center_mm.map((mm, axis) => mm - state.opened.center_mm[axis]));
+  const move = moveMm > NOTABLE_MOVE_MM && el("span", { class: "moved" }, `; moved ${number(1000 * moveMm)} µm`);
+  $("centre").replaceChildren(`Grid on ${session.centers[scan.row.center]}`, move || "");
 }
 
 function showReadout() {
