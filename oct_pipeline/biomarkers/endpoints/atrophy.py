@@ -7,19 +7,20 @@ group's; the other thresholds are our choice.
 import numpy as np
 
 from oct_pipeline.biomarkers.endpoints.outer_greys import OuterGreys, bright_rpe, known_percentile
-from oct_pipeline.biomarkers.endpoints.patches import by_majority, running_mean, wide_patches
+from oct_pipeline.biomarkers.endpoints.patches import by_majority, patches_holding, running_mean, wide_patches
 from oct_pipeline.scan import Geometry
 
 MIN_ATROPHY_UM = 250.0
-MIN_EZ_LOSS_UM = 100.0
 # The ellipsoid zone is lost if it lies this close to the RPE, or has under this share of the RPE's contrast.
-MIN_EZ_TO_RPE_UM = 14.0
+MIN_EZ_TO_RPE_UM = 15.0
 MIN_EZ_CONTRAST = 0.1
+# A patch of such loss must be as wide as atrophy, unless the two lines all but meet over this lesser width.
+COLLAPSED_UM, MIN_COLLAPSE_WIDTH_UM = 6.0, 100.0
 # Where the RPE has less contrast, the A-scan is in a shadow and its brightness tells nothing.
 _MIN_RPE_CONTRAST = 0.4
 _EZ_WINDOW_UM = 80.0
 # How much more light than expected must pass BM. Less will do where lost photoreceptors bear it out.
-TRANSMISSION, TRANSMISSION_UNDER_EZ_LOSS = 0.2, 0.05
+TRANSMISSION, TRANSMISSION_UNDER_EZ_LOSS = 0.25, 0.05
 _CHOROID_WINDOW_UM = 200.0
 # The RPE is lost if it has under this share of its normal thickness, or is this much dimmer than an intact one.
 MIN_RPE_SHARE, RPE_DIMMING = 0.7, 0.03
@@ -32,7 +33,8 @@ def ez_loss(ez_to_rpe_um: np.ndarray, greys: OuterGreys, geometry: Geometry) -> 
     )
     has_faded = (rpe_contrast > _MIN_RPE_CONTRAST) & (ez_contrast < MIN_EZ_CONTRAST * rpe_contrast)
     is_lost = by_majority((ez_to_rpe_um < MIN_EZ_TO_RPE_UM) | has_faded, geometry, window_um=_EZ_WINDOW_UM)
-    return wide_patches(is_lost, geometry, width_um=MIN_EZ_LOSS_UM)
+    has_collapsed = wide_patches(ez_to_rpe_um < COLLAPSED_UM, geometry, width_um=MIN_COLLAPSE_WIDTH_UM)
+    return patches_holding(is_lost, has_collapsed | wide_patches(is_lost, geometry, width_um=MIN_ATROPHY_UM), geometry)
 
 
 def excess_transmission(greys: OuterGreys) -> np.ndarray:

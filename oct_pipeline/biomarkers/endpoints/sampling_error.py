@@ -11,6 +11,8 @@ def sampling_error_nl(height_um: np.ndarray, geometry: Geometry) -> float:
     This is Gundersen and Jensen's (1987) estimator for evenly spaced sections, which rests on how much each B-scan's
     part of the volume differs from those of its next two neighbours. It holds no error of segmentation.
     """
+    if not (height_um > 0).any():
+        return 0.0
     lateral_mm = geometry.lateral_um / 1000
     if geometry.pattern == "radial":
         lines = geometry.ends_mm - geometry.starts_mm
