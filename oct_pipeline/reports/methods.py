@@ -133,6 +133,11 @@ def _measures(scans: pd.DataFrame, settings: Settings) -> Iterable[str]:
             f"under {settings.min_coverage:.0%} of a subfield was measured."
         )
         yield from _reflectivity(scans["reflectivity"], settings)
+    yield (
+        "Drusen and pigment epithelial detachments were lifts of the RPE by at least 8 µm that reached 19 µm. Atrophy "
+        "was hypertransmission with loss of the RPE and the ellipsoid zone over at least 250 µm. The choroidal "
+        "vascularity index came from Niblack's threshold. [Keep the endpoints that you report.]"
+    )
 
 
 def _reflectivity(methods: pd.Series, settings: Settings) -> Iterable[str]:

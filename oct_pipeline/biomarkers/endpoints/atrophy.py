@@ -14,6 +14,9 @@ MIN_ATROPHY_UM = 250.0
 # The ellipsoid zone is lost if it lies this close to the RPE, or has under this share of the RPE's contrast.
 MIN_EZ_TO_RPE_UM = 15.0
 MIN_EZ_CONTRAST = 0.1
+# On a lesion of this thickness it is lost too if the picture goes on brightening under it, so that it is no band.
+LESION_UM, MERGING_RISE = 60.0, 0.05
+_LONGEST_OUTER_SEGMENTS_UM = 40.0
 # A patch of such loss must be as wide as atrophy, unless the two lines all but meet over this lesser width.
 COLLAPSED_UM, MIN_COLLAPSE_WIDTH_UM = 6.0, 100.0
 # Where the RPE has less contrast, the A-scan is in a shadow and its brightness tells nothing.
@@ -26,13 +29,16 @@ _CHOROID_WINDOW_UM = 200.0
 MIN_RPE_SHARE, RPE_DIMMING = 0.7, 0.03
 
 
-def ez_loss(ez_to_rpe_um: np.ndarray, greys: OuterGreys, geometry: Geometry) -> np.ndarray:
-    """Where the outer segments have collapsed, or the line of the ellipsoid zone follows no bright band."""
-    ez_contrast, rpe_contrast = (
-        running_mean(band - greys.inner_segments, geometry, window_um=_EZ_WINDOW_UM) for band in (greys.ez, greys.rpe)
+def ez_loss(ez_to_rpe_um: np.ndarray, rpedc_um: np.ndarray, greys: OuterGreys, geometry: Geometry) -> np.ndarray:
+    """Where the outer segments have collapsed, or the line of the ellipsoid zone follows no bright band of its own."""
+    ez_contrast, rpe_contrast, contrast_under_ez = (
+        running_mean(band - greys.inner_segments, geometry, window_um=_EZ_WINDOW_UM)
+        for band in (greys.ez, greys.rpe, greys.under_ez)
     )
     has_faded = (rpe_contrast > _MIN_RPE_CONTRAST) & (ez_contrast < MIN_EZ_CONTRAST * rpe_contrast)
-    is_lost = by_majority((ez_to_rpe_um < MIN_EZ_TO_RPE_UM) | has_faded, geometry, window_um=_EZ_WINDOW_UM)
+    lies_on_lesion = (rpedc_um > LESION_UM) & (ez_to_rpe_um < _LONGEST_OUTER_SEGMENTS_UM)
+    has_merged = lies_on_lesion & (contrast_under_ez > ez_contrast + MERGING_RISE)
+    is_lost = by_majority((ez_to_rpe_um < MIN_EZ_TO_RPE_UM) | has_faded | has_merged, geometry, window_um=_EZ_WINDOW_UM)
     has_collapsed = wide_patches(ez_to_rpe_um < COLLAPSED_UM, geometry, width_um=MIN_COLLAPSE_WIDTH_UM)
     return patches_holding(is_lost, has_collapsed | wide_patches(is_lost, geometry, width_um=MIN_ATROPHY_UM), geometry)
 

@@ -48,11 +48,11 @@ def _outer_retina_maps(
     rows = surfaces.rows.masked_fill(_near(surfaces, "disc", geometry, margin_um=DISC_MARGIN_UM), torch.nan)
     ez_to_rpe_um = ((rows[RPE] - rows[EZ]) * geometry.axial_um).cpu().numpy()
     rpedc_um = ((rows[BM] - rows[RPE]) * geometry.axial_um).cpu().numpy()
+    greys = outer_greys(pixels, rows, axial_um=geometry.axial_um)
+    has_lost_ez = atrophy.ez_loss(ez_to_rpe_um, rpedc_um, greys, geometry)
+
     if shrm_um is not None:
         rpedc_um = rpedc_um - shrm_um.nan_to_num(0).cpu().numpy()
-    greys = outer_greys(pixels, rows, axial_um=geometry.axial_um)
-
-    has_lost_ez = atrophy.ez_loss(ez_to_rpe_um, greys, geometry)
     normal_um = normal_rpe_um(rpedc_um, has_ez=~has_lost_ez)
     excess = atrophy.excess_transmission(greys)
     transmits = atrophy.hypertransmission(excess, has_lost_ez, geometry)

@@ -14,6 +14,7 @@ _BANDS = {
     "onl": (EZ, -45, -25, 2),
     "inner_segments": (EZ, -10, -2, 2),
     "ez": (EZ, 2, 8, 2),
+    "under_ez": (EZ, 12, 20, 2),
     "rpe": (RPE, 2, 18, 4),
     "under_bm": (BM, 10, 200, 12),
 }
@@ -29,6 +30,7 @@ class OuterGreys(NamedTuple):
     onl: np.ndarray
     inner_segments: np.ndarray
     ez: np.ndarray
+    under_ez: np.ndarray
     rpe: np.ndarray
     under_bm: np.ndarray
 
