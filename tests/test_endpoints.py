@@ -172,6 +172,12 @@ def test_hyperreflective_material_and_low_bumps_are_not_drusen():
     assert found["line_drusen_ped_area_mm2"] == 0
 
 
+def test_hyperreflective_material_above_the_rpe_takes_nothing_from_a_detachment():
+    eye = Eye(line())
+    eye.lift(RPE, 100 * eye.dome(1)).fill("shrm", eye.rows[RPE], 60 * eye.dome(0.5))
+    assert eye.measure().features["line_drusen_ped_area_mm2"] == pytest.approx(2 / 3 * 2 * 0.1, rel=0.02)
+
+
 @pytest.mark.parametrize(
     ("width_um", "signs", "expected_um"),
     [

@@ -4,7 +4,8 @@ Prints the figures of docs/endpoints.md. Scans go through `run` with its default
 
 readings/atrophy.csv is model-labelled: a vision-language model looked at the bare images, and gave the spans of EZ
 loss and of atrophy in percent of their width. The 40 scans of set-aside patients were read before any code measured
-them; thresholds were chosen on the others.
+them; thresholds were chosen on the others. The set-aside scans' totals were seen once before the rule for an EZ that
+merges with a lesion was added.
 """
 
 import dataclasses
@@ -16,10 +17,11 @@ import numpy as np
 import pandas as pd
 import sources
 from checks.running import run_images, run_scans
+from checks.surfaces import bonn_volume
 from eyepy.quant.drusen import drusen
 from PIL import Image
 
-from oct_pipeline import SUBFIELDS, read_scans, run
+from oct_pipeline import SUBFIELDS, run
 from oct_pipeline.endpoint_columns import FLAT_LESIONS, INNER_LAYERS, SOLID_LESIONS
 from oct_pipeline.intensity import to_grey, to_linear
 from oct_pipeline.training.labels import LabelledScan
@@ -46,7 +48,8 @@ def volumes(model: str) -> None:
                 axis=1
             )
     names = [*(f"{name}_nl_6mm" for name in SOLID_LESIONS), *(f"{name}_mm2_6mm" for name in FLAT_LESIONS)]
-    names += ["cvi_central", *(name for name in table if name.endswith(" ring"))]
+    names += ["cvi_central", *(f"{layer}_thickness_central_mean" for layer in INNER_LAYERS)]
+    names += [name for name in table if name.endswith(" ring")]
     print(table[names].T.round(3).to_string())
 
 
@@ -60,13 +63,7 @@ def normal_scans(model: str) -> None:
 
 def bonn(model: str) -> None:
     print("Drusen in Bonn's volume, against eyepy on the expert's lines")
-    folder = sources.data_folder() / "scans" / "bonn"
-    (scan,) = read_scans(folder / "images", eye="unknown", spacing_um=(3.872, 11.182, 29.82))
-    lines = np.array([Image.open(folder / "lines" / f"{number}-layers.png") for number in range(1, 146)])
-    bm, rpe, both = (
-        np.where((lines == grey).any(axis=1), (lines == grey).argmax(axis=1), np.nan) for grey in (127, 255, 170)
-    )
-    bm, rpe = (np.where(np.isnan(line), both, line) for line in (bm, rpe))
+    scan, rpe, bm = bonn_volume()
     geometry = scan.geometry
     stored = run_scans(model, [dataclasses.replace(scan, eye="OD")])[0].stored
     height_um = stored.endpoint_maps["drusen_ped_height"]

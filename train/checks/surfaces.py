@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from checks.running import UM, report, run_images, run_scans, set_aside_results
-from oct_pipeline import SUBFIELDS, Segmenter, Settings, measure, read_scans
+from oct_pipeline import SUBFIELDS, Scan, Segmenter, Settings, measure, read_scans
 from oct_pipeline.anatomy import CSI, SURFACES
 from oct_pipeline.training.labels import LabelledScan
 
@@ -31,8 +31,8 @@ def _against_lines(model: str, scans: list[LabelledScan]) -> None:
         report("these together", np.array([errors[name] for name in names]))
 
 
-def bonn(model: str) -> None:
-    print("Bonn")
+def bonn_volume() -> tuple[Scan, np.ndarray, np.ndarray]:
+    """The scan, and the expert's RPE and BM as rows (bscan, ascan)."""
     folder = sources.data_folder() / "scans" / "bonn"
     (scan,) = read_scans(folder / "images", eye="unknown", spacing_um=(3.872, 11.182, 29.82))
     lines = np.array([Image.open(folder / "lines" / f"{number}-layers.png") for number in range(1, 146)])
@@ -41,6 +41,12 @@ def bonn(model: str) -> None:
         np.where((lines == grey).any(axis=1), (lines == grey).argmax(axis=1), np.nan) for grey in (127, 255, 170)
     )
     bm, rpe = (np.where(np.isnan(line), both, line) for line in (bm, rpe))
+    return scan, rpe, bm
+
+
+def bonn(model: str) -> None:
+    print("Bonn")
+    scan, rpe, bm = bonn_volume()
     found = run_scans(model, [dataclasses.replace(scan, eye="OD")])[0].rows("bm")
     errors, lifted = found - bm, bm - rpe >= np.nanmedian(bm - rpe) + 20 / UM
     for name, offset in (("", 0), (", less the eye's median offset", np.nanmedian(errors))):

@@ -32,7 +32,7 @@ def endpoint_maps(scan: Scan, surfaces: Surfaces, *, projected: Projected | None
     if scan.grey_curve == "unknown":
         pixels = Pixels(pixels.grey, torch.zeros_like(pixels.valid))
     maps = {f"{name}_height": um for name, um in lesion_heights_um(surfaces, axial_um=geometry.axial_um).items()}
-    outer = _outer_retina_maps(pixels, surfaces, geometry, shrm_um=maps.get("shrm_height"))
+    outer = _outer_retina_maps(pixels, surfaces, geometry)
     maps |= {name: torch.from_numpy(values).to(surfaces.rows) for name, values in outer.items()}
     for layer in surfaces.anatomy.layers:
         if layer.name in INNER_LAYERS:
@@ -42,17 +42,15 @@ def endpoint_maps(scan: Scan, surfaces: Surfaces, *, projected: Projected | None
     return maps | {"lumen_thickness": lumen_um}
 
 
-def _outer_retina_maps(
-    pixels: Pixels, surfaces: Surfaces, geometry: Geometry, *, shrm_um: Tensor | None
-) -> dict[str, np.ndarray]:
+def _outer_retina_maps(pixels: Pixels, surfaces: Surfaces, geometry: Geometry) -> dict[str, np.ndarray]:
     rows = surfaces.rows.masked_fill(_near(surfaces, "disc", geometry, margin_um=DISC_MARGIN_UM), torch.nan)
     ez_to_rpe_um = ((rows[RPE] - rows[EZ]) * geometry.axial_um).cpu().numpy()
     rpedc_um = ((rows[BM] - rows[RPE]) * geometry.axial_um).cpu().numpy()
     greys = outer_greys(pixels, rows, axial_um=geometry.axial_um)
     has_lost_ez = atrophy.ez_loss(ez_to_rpe_um, rpedc_um, greys, geometry)
 
-    if shrm_um is not None:
-        rpedc_um = rpedc_um - shrm_um.nan_to_num(0).cpu().numpy()
+    if "shrm" in surfaces.lesions:
+        rpedc_um = rpedc_um - _pixels_in_rpedc(surfaces.lesions["shrm"], rows).cpu().numpy() * geometry.axial_um
     normal_um = normal_rpe_um(rpedc_um, has_ez=~has_lost_ez)
     excess = atrophy.excess_transmission(greys)
     transmits = atrophy.hypertransmission(excess, has_lost_ez, geometry)
@@ -66,6 +64,16 @@ def _outer_retina_maps(
         "hypertransmission_extent": np.where(np.isfinite(excess), transmits, np.nan),
         "atrophy_extent": np.where(np.isfinite(excess + rpedc_um), is_atrophic, np.nan),
     }
+
+
+def _pixels_in_rpedc(mask: Tensor, rows: Tensor) -> Tensor:
+    """How many of a lesion's pixels lie between the RPE and BM, shape (bscan, ascan). A reader may mark it above."""
+    depth = torch.arange(mask.shape[1], device=mask.device)[:, None]
+    counts = torch.zeros_like(rows[BM])
+    for index, bscan in enumerate(mask):
+        if bscan.count_nonzero():
+            counts[index] = (bscan & (depth >= rows[RPE, index]) & (depth < rows[BM, index])).sum(dim=0)
+    return counts
 
 
 def _near(surfaces: Surfaces, landmark: str, geometry: Geometry, *, margin_um: float) -> Tensor:
