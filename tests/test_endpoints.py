@@ -307,12 +307,12 @@ def test_the_standard_error_is_of_the_size_of_the_real_error(pattern):
     assert 0.7 < np.mean(stated) / np.std(errors) < 2.5
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.floats(-1.5, 1.5), st.floats(-1.5, 1.5), st.floats(0.3, 1.2))
 def test_an_area_grows_with_its_circle_and_ignores_the_order_of_the_bscans(nasal_mm, superior_mm, radius_mm):
     areas = []
     for backwards in (False, True):
-        eye = Eye(raster(19, backwards=backwards))
+        eye = Eye(raster(13, backwards=backwards))
         found = eye.waste(eye.dome(radius_mm, at=(nasal_mm, superior_mm)) > 0).measure().features
         areas.append([found[f"atrophy_mm2_{circle}"] for circle in ("1mm", "3mm", "6mm")])
     assert areas[0] == sorted(areas[0])

@@ -84,9 +84,8 @@ def atrophy(model: str) -> None:
         found = table[f"line_{name}_width_um"].to_numpy()
         empty = np.isnan(found)
         read, found = read[~empty], found[~empty]
-        print(
-            f"  {name}: ICC {icc(read, found):.3f}; mean {found.mean():.0f} um for {read.mean():.0f}; {empty.sum()} empty"
-        )
+        means = f"mean {found.mean():.0f} um for {read.mean():.0f}"
+        print(f"  {name}: ICC {icc(read, found):.3f}; {means}; {empty.sum()} empty")
         hits, false_alarms = (found[read > 0] > 0), (found[read == 0] > 0)
         print(
             f"    found in {hits.sum()} of {len(hits)} with it, and {false_alarms.sum()} of {len(false_alarms)} without"
@@ -127,9 +126,8 @@ def vascularity(model: str) -> None:
         moves = (
             table_of(model, [change(grey) for grey in measured])["cvi_subfoveal"] - index.dropna().to_numpy()
         ).abs()
-        print(
-            f"  {name}: moves by {moves.mean():.3f}, at most {moves.max():.3f}; {(moves > 0.02).sum()} of {moves.count()} over 0.02"
-        )
+        large = f"{(moves > 0.02).sum()} of {moves.count()} over 0.02"
+        print(f"  {name}: moves by {moves.mean():.3f}, at most {moves.max():.3f}; {large}")
 
 
 def with_other_pixel_width(grey: np.ndarray) -> np.ndarray:
