@@ -24,6 +24,7 @@ SUBFIELDS = (
 SPECTRALIS = "Heidelberg Spectralis"
 SPECTRALIS_AXIAL_UM = 3.87167
 SPECTRALIS_ROWS = 496
+SPECTRALIS_WIDTHS = (384, 512, 768, 1024, 1536)
 MAX_EXTENT_MM = 100
 MAX_DEPTH_MM = 32
 # Retina between B-scans further apart than this counts as not scanned; so does a wider wedge of a radial scan.

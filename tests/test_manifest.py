@@ -38,6 +38,8 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
         ("source,eye\na,OD\na,OS", "listed twice"),
         ("source,eye\na,b,OD", "more cells"),
         ("source,patient_id\na,7", "patient_id but no patient"),
+        ("source,date\na,24.03.25", "year in full"),
+        ("source,Auge\na,OS", "eyes in its column auge"),
         ("file,eye\na,OD", "no header line"),
     ],
 )

@@ -79,3 +79,11 @@ def test_one_date_is_not_given_to_two_undated_stacks_of_one_eye(tmp_path):
     images = ["in/p/a/1.png", "in/p/b/1.png"]
     assert len(match(tmp_path, "source,date,eye\nin/p,2021-03-25,OD", images)[1]) == 2
     assert match(tmp_path, "source,date,eye\nin/p,2021-03-25,OD\nin/p/b,,OS")[1] == {}
+
+
+def test_the_manifest_of_another_batch_with_the_same_names_is_not_applied(tmp_path):
+    for batch in ("first", "second"):
+        write_vol(tmp_path / batch / "in/a.vol", SCAN)
+    (tmp_path / "first/m.csv").write_text("source,patient\nin/a.vol,A")
+    sources, _, problems = match_manifest(tmp_path / "first/m.csv", discover([tmp_path / "second/in"]))
+    assert (sources, ["leads to another file" in reason for _, reason in problems]) == ([], [True])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from oct_pipeline.anatomy import BM, EZ, ILM
 from oct_pipeline.biomarkers.segmentation_checks import MIN_RETINA_SHARE, Reasons
-from oct_pipeline.scan import SPECTRALIS_ROWS, Geometry, Scan, Surfaces, has_spectralis_rows
+from oct_pipeline.scan import SPECTRALIS_ROWS, SPECTRALIS_WIDTHS, Geometry, Scan, Surfaces, has_spectralis_rows
 
 MAX_TYPICAL_JUMP_UM = 15.0
 MAX_SUDDEN_JUMP_UM = 30.0
@@ -25,6 +25,7 @@ _USUAL_THICKEST_UM = 400.0
 # In real eyes, diseased ones included, these two rarely pass their limits together.
 _THINNEST_RETINA_UM, _THINNEST_EZ_TO_BM_UM = 270, 55
 _THICKEST_RETINA_UM, _THICKEST_EZ_TO_BM_UM = 340, 73
+_ZOOMED_EZ_TO_BM_UM = 80
 
 
 class Jumps(NamedTuple):
@@ -61,16 +62,21 @@ def check_stack(scan: Scan, surfaces: Surfaces) -> Reasons:
 
 
 def _looks_resized(scan: Scan, surfaces: Surfaces) -> bool:
-    """Images that have lost the Spectralis's height may be cropped, which is harmless, or resized."""
-    height, axial_um = scan.grey.shape[1], scan.geometry.axial_um
-    if height == SPECTRALIS_ROWS or not has_spectralis_rows(axial_um):
+    """Images of a size that the Spectralis does not give may be cropped, which is harmless, or resized."""
+    _, height, width = scan.grey.shape
+    axial_um = scan.geometry.axial_um
+    if (height == SPECTRALIS_ROWS and width in SPECTRALIS_WIDTHS) or not has_spectralis_rows(axial_um):
         return False
     retina_um = float((surfaces.rows[BM] - surfaces.rows[ILM]).nanmedian()) * axial_um
-    # A low quantile passes over drusen and fluid.
-    outer_um = float((surfaces.rows[BM] - surfaces.rows[EZ]).nanquantile(0.3)) * axial_um
-    if height < SPECTRALIS_ROWS:
-        return retina_um < _THINNEST_RETINA_UM and outer_um < _THINNEST_EZ_TO_BM_UM
-    return retina_um > _THICKEST_RETINA_UM and outer_um > _THICKEST_EZ_TO_BM_UM
+    # Low quantiles pass over drusen and fluid.
+    outer_um = (surfaces.rows[BM] - surfaces.rows[EZ]) * axial_um
+    lowest_um, low_um = (float(outer_um.nanquantile(share)) for share in (0.1, 0.3))
+    if height > SPECTRALIS_ROWS:
+        return retina_um > _THICKEST_RETINA_UM and low_um > _THICKEST_EZ_TO_BM_UM
+    # A crop that was then enlarged must stand out further, since a large lesion thickens both as well.
+    is_zoomed = retina_um > _THICKEST_RETINA_UM and lowest_um > _ZOOMED_EZ_TO_BM_UM
+    is_shrunk = height < SPECTRALIS_ROWS and retina_um < _THINNEST_RETINA_UM and low_um < _THINNEST_EZ_TO_BM_UM
+    return is_zoomed or is_shrunk
 
 
 def neighbour_jumps(surfaces: Surfaces, geometry: Geometry) -> Jumps:

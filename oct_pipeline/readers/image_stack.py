@@ -13,10 +13,9 @@ from oct_pipeline.readers.image_cleaning import erase_lettering, has_fundus_pane
 from oct_pipeline.readers.image_files import check_same_size, image_size, is_lossy, read_images
 from oct_pipeline.readers.image_order import order_images
 from oct_pipeline.readers.manifest import DIRECTIONS, Details
-from oct_pipeline.scan import SPECTRALIS_ROWS, Geometry, Scan, check_spacing, has_spectralis_rows
+from oct_pipeline.scan import SPECTRALIS_ROWS, SPECTRALIS_WIDTHS, Geometry, Scan, check_spacing, has_spectralis_rows
 
 _LOCALIZER = re.compile(r"(?<![a-z])(locali[sz]er|fundus|slo|n?ir)(?![a-z])", re.IGNORECASE)
-_SPECTRALIS_WIDTHS = (384, 512, 768, 1024, 1536)
 # The Spectralis's 30 degree lens reaches about 11 mm, in the longest eyes.
 _LONGEST_BSCAN_MM = 12
 _EACH_IMAGE = "if each image is a scan of its own, use --each-image"
@@ -111,7 +110,7 @@ def _size_warnings(geometry: Geometry, *, rows: int) -> tuple[str, ...]:
     if length_mm > _LONGEST_BSCAN_MM:
         return (f"doubtful_scale (B-scans {length_mm:.1f} mm long are stretched, or the lateral spacing is wrong)",)
     factor = rows / SPECTRALIS_ROWS
-    keeps_a_shape = any(abs(width * factor - geometry.ascans) <= 1 for width in _SPECTRALIS_WIDTHS)
+    keeps_a_shape = any(abs(width * factor - geometry.ascans) <= 1 for width in SPECTRALIS_WIDTHS)
     # Half of the rows is a likely crop. Halving the size as well shows in the retina's thickness.
     if keeps_a_shape and abs(factor - 1) > 0.02 and factor != 0.5:
         return (f"doubtful_scale ({geometry.ascans} x {rows} pixels is a Spectralis image resized to {factor:.0%})",)

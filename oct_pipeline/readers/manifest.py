@@ -111,6 +111,7 @@ def read_manifest(path: Path) -> dict[str, Details]:
     entries: dict[str, Details] = {}
     rows = read_table(path, keys=["source"])
     dates = _dates(rows)
+    _refuse_unnamed_eyes(rows)
     for row in rows:
         _refuse_near_misses(row)
         source = Path(row.text("source").replace("\\", "/")).as_posix()
@@ -164,8 +165,21 @@ def _refuse_near_misses(row: Row) -> None:
                 raise InputError(f"{row.path} has a column {name} but no {column}; rename it, or add an empty {column}")
 
 
+def _refuse_unnamed_eyes(rows: Sequence[Row]) -> None:
+    """A column of eyes under another heading would be ignored, and the command's --eye used instead."""
+    if not rows or "eye" in rows[0].cells:
+        return
+    for name in rows[0].cells.keys() - set(_COLUMNS):
+        words = {_said(row, name).lower() for row in rows} - {"", "unknown"}
+        if words and words <= EYES.keys():
+            raise InputError(f"{rows[0].path} has eyes in its column {name}; rename that to eye, or add an empty eye")
+
+
 def _dates(rows: Sequence[Row]) -> dict[str, datetime.date]:
     texts = {row.text("date"): row for row in rows if _said(row, "date")}
+    for text, row in texts.items():
+        if re.fullmatch(r"[0-3]\d[./-](0?[1-9]|1[0-2])[./-]([0-2]\d|3[01])", text):
+            raise row.error(f'the date "{text}" can be read in more than one way; write the year in full')
     try:
         return parse_dates(texts)
     except DateError as error:

@@ -23,6 +23,10 @@ class Matched(NamedTuple):
     """The name and the reason for each source left out, and for each line that applies to nothing."""
 
 
+class _NamesAnotherFileError(Exception):
+    """A line has a source's name, but from the manifest's folder it leads to something else."""
+
+
 class _Lines:
     """A manifest's lines, looked up by a path or by its name from the input down."""
 
@@ -38,6 +42,8 @@ class _Lines:
         line = self._by_path.get(path, name)
         if line not in self.details:
             return None
+        if self.paths[line] != path and self.paths[line].exists():
+            raise _NamesAnotherFileError(line)
         if self.used.setdefault(line, path) != path:
             raise InputError(f"several inputs are called {line}; give their full paths in {self.manifest}")
         return line
@@ -68,9 +74,16 @@ def match_manifest(manifest: Path, sources: Sequence[Source]) -> Matched:
     applied: dict[Source, list[str]] = {}
     problems: dict[Source, str] = {}
     for found in sources:
-        for source in _split_by_lines(found, lines):
-            own = list(lines.within(source).values())
-            applied[source] = own[:1] + lines.over(source)
+        try:
+            named = {one: (list(lines.within(one).values()), lines.over(one)) for one in _split_by_lines(found, lines)}
+        except _NamesAnotherFileError as line:
+            problems[found] = (
+                f'the manifest\'s line "{line}" has its name, but leads to another file beside the manifest; '
+                "give full paths, or keep the manifest with its own exports"
+            )
+            continue
+        for source, (own, above) in named.items():
+            applied[source] = own[:1] + above
             if source.kind == "stack" and 0 < len(own) < len(source.images):
                 problems[source] = "the manifest names only some of its images; name the folder, or every image"
             elif any(lines.details[line] != lines.details[own[0]] for line in own):
