@@ -222,7 +222,7 @@ def test_clicked_points_outlast_a_slip_an_arrow_key_and_accept(visits, new_tab):
     press(page, "ArrowUp").click("text=Keep drawing")
     expect_bscan(page, 6)
     press(page, "a").click("text=Save it")
-    expect(page.locator("#history li")).to_have_count(1)
+    expect(page.locator("#history")).to_contain_text("Drew BM")
     assert [step[1] for step in steps(reader, scan_id)] == ["draw"]
     assert np.flatnonzero(reader.lines(scan_id, 6)[2, BM]).tolist() == list(range(20, 61))
 

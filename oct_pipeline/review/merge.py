@@ -97,7 +97,7 @@ def _merge_scan(session: ReviewSession, bundle: Path, scan_id: str, *, force: bo
 def _keys(journal: Journal) -> list[tuple[object, ...]]:
     """What tells a step from all others in any copy of its journal: its reader, its time, and a count of repeats."""
     seen: Counter[tuple[object, ...]] = Counter()
-    keys = []
+    keys: list[tuple[object, ...]] = []
     for step in journal.steps:
         keys.append((step.who, step.when, seen[step.who, step.when]))
         seen[step.who, step.when] += 1

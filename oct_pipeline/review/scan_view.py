@@ -43,10 +43,7 @@ def scan_view(reviewed: Reviewed) -> dict[str, Any]:
     return {
         "row": reviewed.row,
         "revision": journal.revision,
-        "surfaces": [
-            _anatomy_row(surface) | {"depth": surface.depth, "passes": _passes(surface, anatomy)}
-            for surface in anatomy.surfaces
-        ],
+        "surfaces": [_surface_row(surface, anatomy) for surface in anatomy.surfaces],
         "lesions": [_anatomy_row(anatomy.lesion(name)) for name in segmentation.surfaces.lesions],
         "maps": _map_menu(reviewed),
         "tables": feature_tables(reviewed.row, anatomy, subfields=CENTRAL_SUBFIELDS),
@@ -151,11 +148,11 @@ def _marks(reviewed: Reviewed) -> list[dict[str, Any]]:
     return marks
 
 
-def _passes(surface: Surface, anatomy: Anatomy) -> str:
-    """Where a line runs at lesions: "over subretinal fluid", say."""
+def _surface_row(surface: Surface, anatomy: Anatomy) -> dict[str, Any]:
+    """With where its line passes at lesions: "under subretinal fluid", say."""
     over = [f"over {lesion.words.lower()}" for lesion in anatomy.lesions if lesion.top == surface.name]
     under = [f"under {lesion.words.lower()}" for lesion in anatomy.lesions if lesion.bottom == surface.name]
-    return " and ".join([*over, *under])
+    return _anatomy_row(surface) | {"depth": surface.depth, "passes": " and ".join([*over, *under])}
 
 
 def _history(reviewed: Reviewed) -> list[dict[str, Any]]:
