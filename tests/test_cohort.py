@@ -229,3 +229,16 @@ def test_a_log_is_counted_or_says_why_not():
     with pytest.raises(InputError, match='--not-injected ""'):
         cohort(log, injection="drug")
     assert cohort(log, injection="drug", not_injected=["", "-"]).table["injections_12m"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("heading", "given", "not_given"),
+    [
+        ("Injection (1=not given, 2=given)", "2", "1"),
+        ("Injection", "Vabysmo (faricimab-svoa)", "no"),
+        ("Inj", "✓", None),
+    ],
+)
+def test_an_injection_is_counted_however_the_clinic_marks_it(heading, given, not_given):
+    rows = [("a", "OD", 100 * k, text) for k, text in enumerate([given, not_given, given, given, not_given])]
+    assert cohort(visits(*rows, columns=(*LOG[:3], heading))).table["injections_12m"].tolist() == [3]

@@ -99,6 +99,7 @@ def test_a_new_table_in_other_units_is_converted_or_refused(trained):
         (in_logmar, "learnt va in letters"),
         (in_logmar[:1], "learnt va in letters"),
         (in_mm, "another unit"),
+        (pd.concat([eyes(), in_mm]), "two units"),
     ):
         with pytest.raises(InputError, match=cause):
             predict(trained.out, table)
@@ -109,6 +110,8 @@ def test_a_new_table_in_other_units_is_converted_or_refused(trained):
         (in_mm.rename(columns={"cmt": "CMT [mm]"}), {}),
         (new.assign(cmt=new["cmt"].astype(str) + " µm", sex=new["sex"].map({"f": "Female", "m": "MALE"})), {}),
         (new.assign(sex=new["sex"].map({"f": 2, "m": 1})), {"recode": {"sex": {"1": "male", "2": "F"}}}),
+        (new.assign(sex=new["sex"].map({"f": 2, "m": 1})).rename(columns={"sex": "Sex (1=M 2=F)"}), {}),
+        (new.assign(sex=new["sex"].map({"f": 0, "m": 1})).rename(columns={"sex": "Sex (male=1, female=0)"}), {}),
         (new.rename(columns={"sex": "Gender"}), {"columns": {"sex": "gender"}}),
     ):
         assert predict(trained.out, table, **options)["probability_1"].tolist() == pytest.approx(expected)

@@ -85,6 +85,11 @@ class ClinicTable:
         vars(table).update(_marks=self._marks, _converted=self._converted)
         return table
 
+    def with_recode(self, column: str, words: Mapping[str, str]) -> ClinicTable:
+        """The table with these texts of the column read as others, unless the user has said otherwise."""
+        recode = {**self.conventions.recode, column: {**words, **(self._stated(self.conventions.recode, column) or {})}}
+        return dataclasses.replace(self, conventions=dataclasses.replace(self.conventions, recode=recode))
+
     def find(self, name: str) -> str | None:
         """The column of this name, or the only one that differs just in case, punctuation, unit or legend."""
         if name in self.cells.columns:

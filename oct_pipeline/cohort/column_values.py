@@ -15,6 +15,8 @@ def read_values(table: ClinicTable, description: ColumnDescription) -> np.ndarra
     column = description.name
     table = table.with_missing(column, description.missing_codes)
     if description.type == "category":
+        if description.codes and not set(description.codes) & set(description.levels):
+            table = table.with_recode(column, description.codes)
         return table.labels(column, like=description.levels)
     if description.type == "acuity":
         return read_acuity(table, column, written_in=description.written_in, unit=description.unit)

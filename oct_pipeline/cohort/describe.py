@@ -34,6 +34,9 @@ def describe(table: ClinicTable, column: str, role: str = "", wanted: Wanted = "
             raise _code_question(table, column, doubtful[0])
         view = table.with_missing(column, codes)
         found = describe_like(view, column, trained) if trained else _settle(view, column, wanted)
+        is_bare_number = found.type == "number" and not found.remark and not table.stated_unit(column)
+        if is_bare_number and table.conventions.command != "cohort":
+            _check_one_unit(view, column)
         found = dataclasses.replace(found, role="", heading=table.heading(column), missing_codes=codes)
         if doubtful:
             option = table.conventions.option("missing", column, doubtful[0])
@@ -71,8 +74,6 @@ def _settle(table: ClinicTable, column: str, wanted: Wanted) -> ColumnDescriptio
     if table.is_answer(column) and (wanted == "any" or not table.is_numeric(column)):
         return ColumnDescription(column, "yes/no")
     if wanted != "any" or table.is_numeric(column):
-        if not stated and table.conventions.command != "cohort":
-            _check_one_unit(table, column)
         unit = "" if stated == "none" else stated or _named_unit(table, column)
         return ColumnDescription(column, "number", unit=unit, written_in=unit)
     return ColumnDescription(column, "category", levels=table.levels(column))

@@ -1,6 +1,5 @@
 """Counting an eye's injections in the twelve months after a day."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from oct_pipeline.cohort.clinic_table import ClinicTable
 from oct_pipeline.cohort.description import ColumnDescription, listed
+from oct_pipeline.tables.units import legend_codes
 from oct_pipeline.tables.words import ANSWERS, MISSING, MISSING_NUMBERS, legend
 
 COUNT_COLUMN, YEAR_DAYS = "injections_12m", 365
@@ -16,7 +16,8 @@ COUNT_COLUMN, YEAR_DAYS = "injections_12m", 365
 _LONGEST_GAP_DAYS = 366
 _UNRECORDED = 'a visit in the year does not say whether it was injected; if a blank is no, pass --not-injected ""'
 _DRUG = re.compile(
-    r"(beva|rani|brolu)[bc]izumab|aflibercept|faricimab|conbercept|avastin|lucentis|eylea|beovu|vabysmo"
+    r"((beva|rani|brolu)[bc]izumab|aflibercept|faricimab)(-(svoa|dbll|nuna|eqrn|awwb|bvzr|vikg|ayyh|jbvf|yszy))?"
+    r"|conbercept|avastin|lucentis|eylea|beovu|vabysmo"
     r"|byooviz|cimerli|ongavia|ximluci|ranivisio|anti-?\s?vegf"
 )
 # All that may stand beside a drug's name: its dose, its route and its number in the course.
@@ -29,12 +30,17 @@ def read_injections(table: ClinicTable, column: str, stated: Mapping[str, bool])
     `stated` gives the user's answer for any other text.
     """
     meanings = ANSWERS | {"x": 1.0, "none": 0.0, "nil": 0.0} | dict.fromkeys(MISSING_NUMBERS, -1.0)
+    meanings |= {"given": 1.0, "injected": 1.0, "not given": 0.0, "not injected": 0.0}
     meanings |= legend(table.heading(column), {"yes": 1.0, "no": 0.0})
+    for code, words in legend_codes(table.heading(column).lower()).items():
+        # A code that the heading explains in other words is asked about, even 0 or 1.
+        meanings.pop(code, None)
+        if words in meanings or _is_drug(words):
+            meanings[code] = meanings.get(words, 1.0)
     meanings |= {text.lower(): float(given) for text, given in stated.items()}
     # A blank or a dash would be missing before it could mean anything.
     if blanks := {text: "yes" if given else "no" for text, given in stated.items() if text.lower() in MISSING}:
-        recode = {**table.conventions.recode, column: blanks}
-        table = dataclasses.replace(table, conventions=dataclasses.replace(table.conventions, recode=recode))
+        table = table.with_recode(column, blanks)
     texts = table.distinct(column)
     if unclear := [text for text in texts if text.lower() not in meanings and not _is_drug(text.lower())]:
         others = f" Unclear too: {listed(unclear[1:], 6, separator=' | ')}" if unclear[1:] else ""

@@ -11,7 +11,7 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.description import ColumnDescription, listed
 from oct_pipeline.errors import InputError
 from oct_pipeline.tables.headers import plain
-from oct_pipeline.tables.units import bare_name, conversion_factor, heading_legend, heading_unit
+from oct_pipeline.tables.units import bare_name, conversion_factor, heading_legend, heading_unit, legend_codes
 from oct_pipeline.tables.words import legend
 
 AS_IN_TRAINING = "same"
@@ -27,6 +27,7 @@ def describe_like(table: ClinicTable, column: str, trained: ColumnDescription) -
         return found
     check_same_legend(table, column, trained)
     if trained.type == "category":
+        found = dataclasses.replace(found, codes=legend_codes(table.heading(column)))
         return dataclasses.replace(found, remark=_unseen_levels(table, found))
     if trained.type == "acuity":
         return dataclasses.replace(found, written_in=_acuity_scale(table, column, trained))

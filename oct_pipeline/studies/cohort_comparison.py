@@ -101,6 +101,9 @@ def difference_warnings(saved: SavedStudy, data: Dataset, found: pd.DataFrame | 
             warnings.append(f"{share:.0%} of the rows have an unseen {predictor.name}, taken as missing.")
     if empty := list(dict.fromkeys(np.array(data.names)[data.owner[np.isnan(x).all(axis=0)]].tolist())):
         warnings.append(f"The model had to do without {listed(empty)}, for which no row has a usable value.")
+    outside = sum("outside the training range" in remark for remark in unusual_rows(saved, data))
+    if outside > 0.1 * len(x):
+        warnings.append(f"{outside} of {len(x)} rows have a value outside the training range.")
     if found is not None:
         large = found[found["standardised_difference"].abs() > _LARGE_DIFFERENCE]
         if len(large):

@@ -58,6 +58,14 @@ def heading_legend(heading: str) -> str:
     return match[2] if match and "=" in match[2] else ""
 
 
+def legend_codes(heading: str) -> dict[str, str]:
+    """What each number stands for, in a heading such as `Sex (1=M 2=F)` or `Drug (none=0, sham dose=1)`."""
+    text = heading_legend(heading)
+    if re.match(r"\s*\d+\s*=", text):
+        return dict(re.findall(r"(\d+)\s*=\s*(.+?)[\s,;/]*(?=\b\d+\s*=|$)", text))
+    return {code: words for words, code in re.findall(r"([^\s,;/=][^,;=]*?)\s*=\s*(\d+)", text)}
+
+
 def bare_name(heading: str) -> str:
     """The heading without a unit or a legend in brackets at its end."""
     match = _IN_BRACKETS.fullmatch(heading)

@@ -17,7 +17,7 @@ MISSING_NUMBERS = frozenset(
 
 _YES = ("yes", "y", "true", "t", "1", "1.0", "1,0", "present", "positive", "pos", "+", "ja", "oui", "si", "sí", "wahr")
 _NO = ("no", "n", "false", "f", "0", "0.0", "0,0", "absent", "negative", "neg", "-", "nein", "non", "falsch")
-ANSWERS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+ANSWERS = dict.fromkeys((*_YES, "✓", "✔", "√", "☑"), 1.0) | dict.fromkeys((*_NO, "✗", "✘", "☐"), 0.0)
 SEXES = {"f": "female", "female": "female", "woman": "female", "m": "male", "male": "male", "man": "male"}
 
 EYES: dict[str, Literal["OD", "OS", "unknown"]] = {
