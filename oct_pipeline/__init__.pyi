@@ -19,8 +19,8 @@ from .endpoint_columns import TRIAL_ENDPOINTS as TRIAL_ENDPOINTS
 from .errors import InputError as InputError
 from .readers.array import scan_from_array as scan_from_array
 from .readers.read_source import read_scans as read_scans
-from .reports.figures import plot_bscan as plot_bscan
-from .reports.figures import plot_map as plot_map
+from .reports.bscan_figure import plot_bscan as plot_bscan
+from .reports.map_figure import plot_map as plot_map
 from .reports.notebook import show as show
 from .results.scan_file import StoredScan as StoredScan
 from .results.scan_file import read_result as read_result

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oct_pipeline.clinic_words import map_label
 from oct_pipeline.reports import charts
-from oct_pipeline.reports.figures import plot_bscan
+from oct_pipeline.reports.bscan_figure import plot_bscan
 from oct_pipeline.reports.study_page import Picture, cell
 from oct_pipeline.scan import Scan, Surfaces
 
