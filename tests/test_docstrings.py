@@ -30,5 +30,5 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 def test_every_exported_function_has_an_example():
     exported = {name: getattr(oct_pipeline, name) for name in oct_pipeline.__all__}
     assert [
-        name for name, value in exported.items() if inspect.isfunction(value) and ">>> " not in (value.__doc__ or "")
+        name for name, value in exported.items() if callable(value) and ">>> " not in (value.__doc__ or "")
     ] == []

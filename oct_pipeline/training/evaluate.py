@@ -34,7 +34,11 @@ class Evaluation:
 
     `metrics` has each measure's mean over patients, and `patients` and `scans` have the measures of each; distances
     are in microns. With two models, `differences` has the first less the second, and `verdict` says it in words.
-    `evaluate` has an example.
+
+    >>> from oct_pipeline.training.simulated_labels import write_simulated_labels
+    >>> evaluation = evaluate(data=write_simulated_labels("one-eye", patients=1), out="one-score", device="cpu")
+    >>> evaluation.patients["patient"].unique().tolist()
+    ['simulated-0']
     """
 
     metrics: pd.DataFrame
