@@ -2,7 +2,6 @@
 
 import doctest
 import importlib
-import inspect
 from pathlib import Path
 
 import pytest
@@ -29,6 +28,4 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 
 def test_every_exported_function_has_an_example():
     exported = {name: getattr(oct_pipeline, name) for name in oct_pipeline.__all__}
-    assert [
-        name for name, value in exported.items() if callable(value) and ">>> " not in (value.__doc__ or "")
-    ] == []
+    assert [name for name, value in exported.items() if callable(value) and ">>> " not in (value.__doc__ or "")] == []

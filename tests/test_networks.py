@@ -1,5 +1,6 @@
 """The contract that every network keeps."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,15 @@ def test_a_format_1_model_gives_the_scores_that_it_gave_when_it_was_stored():
     image = (torch.arange(32 * 32.0) * 37 % 251).reshape(1, 1, 32, 32)
     scores = load_model(stored / "compact-v1.safetensors").network.scores(image).surfaces
     assert scores.detach().numpy() == pytest.approx(np.load(stored / "compact-v1-scores.npy"), abs=1e-3)
+
+
+def test_a_format_2_model_holds_the_seven_surfaces_and_is_not_flattened_for(tmp_path):
+    network = load_model(Path(__file__).with_name("stored") / "compact-v1.safetensors").network
+    about = {"format_version": 2, "network": "compact", "surfaces": SURFACES, "training": {}}
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "two", {"oct_pipeline": json.dumps(about)})
+    model = load_model(tmp_path / "two")
+    assert (model.network.anatomy.names, model.flattens) == (SURFACES, False)
+    assert model.network.scores(IMAGES).surfaces.equal(network.scores(IMAGES).surfaces)
 
 
 def test_the_second_head_settles_a_tie_between_two_edges(monkeypatch):
