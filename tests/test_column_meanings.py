@@ -307,6 +307,7 @@ def test_times_and_predictors_as_a_visit_sheet_has_them():
     recode = {"recode": {"t": {"Baseline": 0, "W4": 4, "W12": 12, "W26": 26}}}
     expected = table[["weeks", "age"]].to_numpy().tolist()
     assert dataset(table.assign(t=dates), settings).x.tolist() == expected
+    assert dataset(table.assign(t=labels), settings).x.tolist() == expected
     assert dataset(table.assign(t=labels), settings | recode).x.tolist() == expected
     with pytest.raises(InputError, match="spreadsheet's dates"):
         dataset(table.assign(t=44_000 + 7 * table["weeks"]), settings)

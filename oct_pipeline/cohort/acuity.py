@@ -1,6 +1,7 @@
 """Visual acuity in any of the scales that clinics use."""
 
 import re
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
@@ -29,6 +30,7 @@ _FRACTION = re.compile(
 )
 # Without an acuity's heading, a fraction could be a blood pressure or a score out of ten.
 _SNELLEN = re.compile(r"([1-6]|20)\s*/\s*(?!10$)")
+_PART = re.compile(r"(?<=\d)\s*(pp?|pt|part)$", re.IGNORECASE)
 _TEST_DISTANCE = re.compile(r"\s*(at|@)?\s*\d+([.,]\d+)?\s*(m|cm|ft|')$", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d.*|\d+[-. ]+{_MONTH}|{_MONTH}[-. ]+\d+|[1-4]\d{{4}}", re.IGNORECASE)
@@ -69,7 +71,7 @@ def has_notation(table: ClinicTable, column: str) -> bool:
     is_named = any(map(is_named_as_acuity, (column, table.heading(column)))) or table.stated_unit(column) in SCALES
     if not is_named and len(texts) > 500:
         return False
-    if is_named and sum(map(_is_converted_fraction, texts)) > len(texts) / 4:
+    if is_named and (any(map(_PART.search, texts)) or sum(map(_is_converted_fraction, texts)) > len(texts) / 4):
         return True
     written = [text for text in texts if _written_logmar(text) is not None]
     return bool(written) and (is_named or sum(bool(_SNELLEN.match(text)) for text in written) > len(texts) / 2)
@@ -79,7 +81,7 @@ def bare_numbers(table: ClinicTable, column: str) -> np.ndarray:
     """The column's numbers, with NaN for fractions, CF and any other text."""
     if (numbers := table.plain_numbers(column)) is not None:
         return numbers
-    read = table.number_reader(column)
+    read = _number_reader(table, column)
     return table.mapped(column, lambda text: np.nan if (value := read(text)) is None else value)
 
 
@@ -159,7 +161,7 @@ def scale_question(table: ClinicTable, column: str) -> InputError:
 
 def read_acuity(table: ClinicTable, column: str, *, written_in: str, unit: str) -> np.ndarray:
     """The column in `unit`: letters, logmar or decimal. Its bare numbers are on the scale `written_in`."""
-    read = table.number_reader(column)
+    read = _number_reader(table, column)
     if written_in == "letters":
         _check_only_letters(table, column)
 
@@ -201,6 +203,12 @@ def from_logmar(logmar: np.ndarray | float, unit: str) -> float:
     if unit == "letters":
         return round(max(85 - 50 * float(logmar), 0.0), 6)
     return 10 ** -float(logmar) if unit == "decimal" else float(logmar)
+
+
+def _number_reader(table: ClinicTable, column: str) -> Callable[[str], float | None]:
+    """Also reads 0,8p, a line that was read in part."""
+    read = table.number_reader(column)
+    return lambda text: read(_PART.sub("", text))
 
 
 def _is_converted_fraction(text: str) -> bool:

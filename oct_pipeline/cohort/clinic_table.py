@@ -32,7 +32,8 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 # A refraction of 0.
 _PLANO = "plano"
 _REMEDIES: Final = ("recode", "missing")
-_FORMULA_GUARD = re.compile(f"^'(?={FORMULA_START})")
+# What keeps a spreadsheet from changing a text: an apostrophe before a formula, or ="007".
+_TEXT_GUARD = re.compile(f"^'(?={FORMULA_START})" + '|^="(.*)"$')
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,7 @@ class ClinicTable:
     def texts(self, column: str) -> np.ndarray:
         """The cells as they were typed, and None where they are missing."""
         codes, distinct = pd.factorize(self.cells[column])
-        texts = [_FORMULA_GUARD.sub("", cell_text(value).translate(_FULL_WIDTH)) for value in distinct.tolist()]
+        texts = [_TEXT_GUARD.sub(r"\1", cell_text(value).translate(_FULL_WIDTH)) for value in distinct.tolist()]
         if recode := self._stated(self.conventions.recode, column):
             new = {str(old).casefold(): str(text) for old, text in recode.items()}
             texts = [new.get(text.casefold(), new.get(text.removesuffix(".0"), text)) for text in texts]

@@ -142,7 +142,8 @@ def read_eyes(table: ClinicTable, column: str) -> np.ndarray:
         if text.removesuffix(".0") in codes and (is_coded or text[0].isdigit()):
             return codes[text.removesuffix(".0")]
         option = table.conventions.option("right eye", value="CODE")
-        mend = f"say which code is the right eye with {option}" if is_coded else "write OD or OS"
+        recode = table.conventions.option("recode", table.heading(column), text)
+        mend = f"say which code is the right eye with {option}" if is_coded else f"write OD or OS, or pass {recode}"
         raise InputError(f'"{text}" does not say which eye it is; {mend}')
 
     eyes = table.mapped(column, eye, None)

@@ -76,6 +76,18 @@ def is_wide(table: ClinicTable, stem: str) -> bool:
     return plain(without_unit(stem)) in stems
 
 
+def weeks_of_visit(label: str) -> float | None:
+    """The time of a visit called Baseline, Week 4, M3 or 1 year. None for any other text."""
+    if not (match := re.fullmatch(f"{_TIME}|{_AMOUNT}", label, re.IGNORECASE)):
+        return None
+    return 0.0 if match["start"] else _weeks(match.groupdict())
+
+
+def _weeks(parts: dict[str, str]) -> float | None:
+    unit = parts.get("unit_before") or parts.get("unit_after")
+    return round(float(parts.get("count") or parts["amount"]) * _WEEKS[unit[0].lower()], 2) if unit else None
+
+
 def _parts(column: str, patterns: tuple[str, ...], known: Collection[str]) -> dict[str, str] | None:
     """The parts of a heading by the first pattern that fits. Its `stem` keeps any unit, in a `known` spelling."""
     name = without_unit(column)
@@ -100,9 +112,8 @@ def _visit_families(table: ClinicTable) -> tuple[_Families, _Families]:
         parts = _parts(column, _VISIT_PATTERNS, [*numbered, *timed])
         if not parts or parts["stem"] == "column":
             continue
-        if unit := parts.get("unit_before") or parts.get("unit_after"):
-            weeks = float(parts.get("count") or parts["amount"]) * _WEEKS[unit[0].lower()]
-            _add(table, timed, parts["stem"], round(weeks, 2), column)
+        if (weeks := _weeks(parts)) is not None:
+            _add(table, timed, parts["stem"], weeks, column)
         else:
             _add(table, numbered, parts["stem"], int(parts.get("number", 0)), column)
     for stem in timed.keys() & numbered.keys():

@@ -37,7 +37,9 @@ def parse_dates(
     orders = {order} if order else {"dmy", "mdy", "ymd"}
     for text, dates in readings.items():
         if not (orders := orders & dates.keys()):
-            raise DateError(text, "is not a date in the order of the others" if dates else "is not a date")
+            raise DateError(
+                text, "is not a date in the order of the others; write all in one order" if dates else "is not a date"
+            )
     for text, dates in readings.items():
         if len({dates[order] for order in orders}) > 1:
             raise AmbiguousDateError(text)

@@ -23,7 +23,7 @@ SEXES = {"f": "female", "female": "female", "woman": "female", "m": "male", "mal
 EYES: dict[str, Literal["OD", "OS", "unknown"]] = {
     **dict.fromkeys(("od", "o.d.", "r", "re", "rt", "right", "right eye", "rechts", "droit", "derecho"), "OD"),
     **dict.fromkeys(("os", "o.s.", "l", "le", "lt", "left", "left eye", "links", "gauche", "izquierdo"), "OS"),
-    **dict.fromkeys(("og", "oi", "li", "la"), "OS"),
+    **dict.fromkeys(("og", "oi", "oe", "li", "la"), "OS"),
     "ra": "OD",
     **{"od.": "OD", "os.": "OS", "r.": "OD", "l.": "OS"},
     "unknown": "unknown",

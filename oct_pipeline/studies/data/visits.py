@@ -11,6 +11,7 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.date_columns import holds_dates, read_dates
 from oct_pipeline.cohort.describe import describe, record
 from oct_pipeline.cohort.description import ColumnDescription
+from oct_pipeline.cohort.wide_tables import weeks_of_visit
 from oct_pipeline.errors import InputError
 from oct_pipeline.studies.config import TrajectoryConfig
 from oct_pipeline.studies.data.derived import describe_column, is_for_format_1
@@ -31,12 +32,7 @@ def with_time(table: ClinicTable, config: TrajectoryConfig) -> ClinicTable:
     if holds_dates(table, column):
         time, description = _since_first_date(table, column, config)
     elif not table.is_numeric(column):
-        read = table.number_reader(column)
-        text = next((text for text in table.distinct(column) if read(text) is None), "")
-        raise InputError(
-            f'{table.name}: the time, {column}, must be numbers or dates, but has "{text}"'
-            + table.remedies(column, text, read)
-        )
+        time, description = _from_visit_names(table, column)
     else:
         if (
             trained
@@ -108,6 +104,27 @@ def _describe_baseline(table: ClinicTable, name: str, stem: str, config: Traject
         description = describe_column(table, stem, config)
         remark = "at the eye's first visit"
         record(table, dataclasses.replace(description, name=name, role="", remark=remark))
+
+
+def _from_visit_names(table: ClinicTable, column: str) -> tuple[np.ndarray, ColumnDescription]:
+    """Times from names such as Baseline and Week 4."""
+
+    def weeks(text: str) -> float:
+        if (found := weeks_of_visit(text)) is None:
+            remedies = table.remedies(column, text, weeks_of_visit)
+            raise InputError(f'time must be numbers, dates or names such as Week 4, but has "{text}"{remedies}')
+        return found
+
+    trained = table.trained_description(column)
+    unit = trained.unit if trained else "weeks"
+    values = table.mapped(column, weeks)
+    if (factor := conversion_factor("weeks", unit)) is None:
+        raise InputError(
+            f"{table.name}: {column} names visits, but was a number of unknown unit in training; give that"
+        )
+    remark = "from the visits' names"
+    heading = table.heading(column)
+    return values * factor, ColumnDescription(column, "number", "time", heading, unit, written_in=unit, remark=remark)
 
 
 def _since_first_date(
