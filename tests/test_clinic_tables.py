@@ -38,7 +38,7 @@ def assert_clean(table):
         "7;l;2.1.2024;n/a\r\nA-1;RIGHT;31.12.2023;1.200,25\r\nMean;;;607,4\r\nExported on: Monday\r\n",
         'pid\tlaterality\tdate\tiop\n 007 \tright\t3/25/24\t14.5\n7\tleft\t1/2/24\tNULL\nA-1\tRE\t12/31/23\t"1,200.25"',
         "id,eye,date,iop\n007,ＯＤ,2024-03-25,１４.５\n7,OS.,2024-01-02,\nA-1,Rt,2023-12-31,1200.25\nRt = right\n",
-        'id,eye,date,iop\n="007",OD,2024-03-25,14.5\n="7",OE,2024-01-02,\nA-1,OD,2023-12-31,1200.25',
+        'id,eye,date,iop\n="007",OD,2024-03-25,14.5\n="7",OE,2024年1月2日,\nA-1,OD,2023-12-31,1200.25',
         "ID|Eye|Date|IOP\n007|od|25 Mar 2024|+14.5\nID|Eye|Date|IOP\n7|os|Jan 2, 2024|unknown\nA-1|od|45291|1.20025e3",
     ],
 )

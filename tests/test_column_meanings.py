@@ -115,8 +115,9 @@ def test_a_new_table_in_other_units_is_converted_or_refused(trained):
         (new.rename(columns={"sex": "Gender"}), {"columns": {"sex": "gender"}}),
     ):
         assert predict(trained.out, table, **options)["probability_1"].tolist() == pytest.approx(expected)
-    with pytest.raises(InputError, match="had female, male in training"):
-        predict(trained.out, new.assign(sex=[1, 2] * 3))
+    for codes in ([1, 2], ["H", "M"]):
+        with pytest.raises(InputError, match="had female, male in training"):
+            predict(trained.out, new.assign(sex=codes * 3))
     assert predict(trained.out, new[:1].assign(cmt=-999))["unusual"].tolist() == ["missing: CMT (µm)"]
 
 

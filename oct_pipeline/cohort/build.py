@@ -135,10 +135,11 @@ def cohort(
         scanned = changes.pop(0)
     read = [table for table in read if not is_changes(table)]
     rows = joiner.join(scanned, [joiner.with_whole_keys(tidy(table, options)) for table in read])
-    for table in changes:
-        rows = with_changes(rows, table, id_key=lookalike_key if loose_ids else patient_key)
+    for changed in changes:
+        rows = with_changes(rows, changed, id_key=lookalike_key if loose_ids else patient_key)
         with_one = rows["change_days"].count()
-        joiner.notes.append(f"{table.name}: {with_one} of {len(rows)} rows have a change that had ended by their day.")
+        note = f"{changed.name}: {with_one} of {len(rows)} rows have a change that had ended by their day."
+        joiner.notes.append(note)
     unmatched = joiner.unmatched
     if out:
         write_table(unmatched_path(Path(out)), unmatched.astype({"date": "datetime64[s]"}))

@@ -153,10 +153,16 @@ def _unseen_levels(table: ClinicTable, found: ColumnDescription) -> str:
     if not unseen:
         return ""
     recode = table.conventions.option("recode", found.name, unseen[0])
-    if len(labels) >= _LEAST_ROWS and len(unseen) == len(set(labels)) > 1 and not table.stated_unit(found.name):
+    known = set(labels) - set(unseen)
+    unseen_rows = sum(label not in known for label in labels)
+    # With H and M for M and F, even the code that is known means something else.
+    is_one_replaced = len(found.levels) == 2 and len(known) == 1 and unseen_rows >= 0.2 * len(labels)
+    is_coded_otherwise = is_one_replaced or (not known and len(unseen) > 1)
+    if is_coded_otherwise and unseen_rows >= _LEAST_ROWS and not table.stated_unit(found.name):
         raise InputError(
-            f"{table.name}: {table.heading(found.name)} has {listed(unseen, 4)}, but had {listed(found.levels, 4)} in "
-            f"training; say which is which, as in {recode}, or, to have these count as missing, pass "
+            f"{table.name}: {table.heading(found.name)} has {listed(sorted(set(labels)), 4)}, but had "
+            f"{listed(found.levels, 4)} in training; say which is which, as in {recode}, or, to have the new ones "
+            "count as missing, pass "
             f"{table.conventions.option('unit', found.name, AS_IN_TRAINING)}"
         )
     return f"but {listed(unseen, 6, separator=' | ')} count as missing unless you pass {recode}"

@@ -11,6 +11,7 @@ from oct_pipeline.errors import InputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})\.?(?:[T ,]+\d{1,2}[:.]\d\d.*)?")
+_YEAR_MONTH_DAY = re.compile(r"(\d{4}) ?[年년]() ?(\d{1,2}) ?[月월] ?(\d{1,2}) ?[日일]?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)()(\d\d)(\d\d)")
 _LATEST = datetime.date(2068, 12, 31)
 
@@ -73,7 +74,7 @@ def _in_century(text: str, date: datetime.date, latest: datetime.date) -> dateti
 
 def _readings(text: str) -> dict[str, datetime.date]:
     """The date under each order that allows it. A spelling that leaves no doubt fits them all."""
-    if not (match := _NUMERIC.fullmatch(text) or _COMPACT.fullmatch(text)):
+    if not (match := _NUMERIC.fullmatch(text) or _COMPACT.fullmatch(text) or _YEAR_MONTH_DAY.fullmatch(text)):
         date = _with_month_name(text)
         return dict.fromkeys(("dmy", "mdy", "ymd"), date) if date else {}
     a, mark, b, c = match.groups()
