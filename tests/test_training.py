@@ -97,6 +97,13 @@ def test_a_mistyped_setting_is_named(tmp_path):
         load_config(tmp_path / "c.toml")
 
 
+def test_settings_may_be_a_dictionary(folder, tmp_path):
+    settings = {"network": "compact", "epochs": 1, "batch_size": 2, "crop_rows": 64, "crop_columns": 32}
+    assert load_model(train(settings, data=folder, out=tmp_path / "m", device="cpu")).training["crop_rows"] == 64
+    with pytest.raises(InputError, match="the config: epoch"):
+        train({"epoch": 1}, data=folder, out=tmp_path / "other")
+
+
 def test_an_epoch_is_one_pass_and_weights_set_the_shares():
     scans = [labelled()] * 7
     assert sorted(Crops(scans, size=(32, 32), count=7, seed=(0, 1)).picks) == list(range(7))

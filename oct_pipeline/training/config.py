@@ -1,7 +1,8 @@
 """Training settings, read from TOML."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -54,6 +55,8 @@ class TrainingConfig(BaseModel):
         return weights
 
 
-def load_config(config: str | Path) -> TrainingConfig:
-    """Settings from a preset's name or a TOML file."""
+def load_config(config: str | Path | Mapping[str, Any]) -> TrainingConfig:
+    """Settings from a preset's name, a TOML file or a mapping."""
+    if isinstance(config, Mapping):
+        return validated(TrainingConfig, dict(config), source="the config")
     return validated(TrainingConfig, read_settings(config, presets=bundled_folder("configs")), source=config)

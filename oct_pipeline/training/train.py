@@ -3,7 +3,7 @@
 import hashlib
 import importlib.util
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ from oct_pipeline.training.splitting import split_by_patient
 
 
 def train(
-    config: str | Path | TrainingConfig = "deeplabv3-resnet50",
+    config: str | Path | Mapping[str, Any] | TrainingConfig = "deeplabv3-resnet50",
     *,
     data: str | Path,
     out: str | Path,
@@ -46,7 +46,7 @@ def train(
     """Train a segmenter and return its model file. The same call resumes a run that was stopped.
 
     Args:
-        config: a preset's name, a TOML file or a `TrainingConfig`.
+        config: a preset's name, a TOML file, a mapping of settings or a `TrainingConfig`.
         data: a folder with a `labels.csv`, a folder of exports with device lines, or a results folder.
         out: the folder for the model, its history and its report.
         manifest: a table that supplies patient ids for exports.
