@@ -22,7 +22,8 @@ def folders(tmp_path):
     scan = ramp_phantom(GEOMETRY, patient="007", date=datetime.date(2021, 3, 4), device_quality_db=5)
     write_vol(tmp_path / "in/Quixote_1950-01-02/a.vol", scan)
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
-    scan_id = run_with_lesions(tmp_path / "in", ours).features["scan_id"].item()
+    (manifest := tmp_path / "m.csv").write_text("source,age\nin/Quixote_1950-01-02/a.vol,71.17")
+    scan_id = run_with_lesions(tmp_path / "in", ours, manifest=manifest).features["scan_id"].item()
     with reading(ours) as reader:
         reader.draw(scan_id, "bm", 5, BM[5] + 3, who="Ann")
     assert CliRunner().invoke(app, ["export", str(ours), "--out", str(theirs), "--format", "bundle"]).exit_code == 0
@@ -38,7 +39,7 @@ def test_a_bundle_names_nobody_needs_no_exports_and_its_review_comes_back_once(f
     assert not any(b"Quixote" in path.read_bytes() for path in theirs.rglob("*") if path.is_file())
     with reading(theirs) as reader:
         reader.change(scan_id, "note", why="seen", who="Ben")
-        same = csv_rows(ours).columns.drop(["source", "review_revision"])
+        same = csv_rows(ours).columns.drop(["source", "age", "review_revision"])
         pd.testing.assert_frame_equal(csv_rows(theirs)[same], csv_rows(ours)[same])
         reader.draw(scan_id, "bm", 6, BM[6] + 9, who="Ben")
         reader.change(scan_id, "undo", who="Ben")
@@ -50,6 +51,7 @@ def test_a_bundle_names_nobody_needs_no_exports_and_its_review_comes_back_once(f
     pd.testing.assert_frame_equal(csv_rows(ours)[same], csv_rows(theirs)[same])
     row = csv_rows(ours).loc[scan_id]
     assert (row["review"], row["corrected_by"], "Quixote" in row["source"]) == ("accepted", "Ann; Ben", True)
+    assert (row["age"], csv_rows(theirs)["age"].isna().all()) == (71.17, True)
     assert merge(theirs, into=ours).steps == {}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+import numpy as np
 import pandas as pd
 
 from oct_pipeline.batch.reopen_results import ReopenedScan
@@ -35,7 +36,8 @@ class Bundled(NamedTuple):
 def write_bundle(results: Path, out: Path, table: pd.DataFrame, scans: Iterable[ReopenedScan | Failure]) -> Bundled:
     """Write the `scans` of the folder's `table` into the new folder `out`.
 
-    Paths often hold a name or a birth date, so each source is renamed to its scan's id.
+    Paths often hold a name or a birth date, so each source is renamed to its scan's id. Ages are left out, since
+    with a scan's date they give the birth date away.
     """
     if folder_owner(out) == BUNDLE_VERB:
         raise InputError(f"{out} holds a bundle, and perhaps its reader's work; choose a new folder")
@@ -48,7 +50,7 @@ def write_bundle(results: Path, out: Path, table: pd.DataFrame, scans: Iterable[
         else:
             _write_scan(results, out, item)
             written.append(item.scan_id)
-    renamed = table.assign(source=list(map(_new_source, table["scan_id"], table["source"])))
+    renamed = table.assign(source=list(map(_new_source, table["scan_id"], table["source"])), age=np.nan)
     is_written = table["scan_id"].isin(written)
     # The real reasons may quote paths.
     left_out = renamed.loc[~is_written, ["source"]].assign(reason="it could not be read when the bundle was made")
