@@ -118,6 +118,27 @@ def test_an_export_gone_from_a_named_folder_is_dropped_with_its_files_and_counte
     assert not list(Path("results").rglob(f"{gone}*"))
 
 
+def test_rows_that_change_hands_or_fail_are_announced():
+    Path("m.csv").write_text("source,patient,date\njanuary/a.vol,A,2024-01-15")
+    run("january", "february", manifest="m.csv")
+    write_vol(Path("january/b.vol"), scan(9))
+    Path("february/a.vol").write_bytes(b"cut")
+    assert run("january", "february").changed == (
+        "january/a.vol: patient from A to p0, date from 2024-01-15 to 2021-03-04",
+        "january/b.vol: replaced by other images",
+        "february/a.vol: gives no row any more",
+    )
+    assert run("january").changed == ()
+
+
+def test_the_way_back_from_pseudonyms_is_not_overwritten():
+    for inputs in (["january"], ["january", "february"]):
+        oct_pipeline.inspect(inputs, pseudonym_key="key", out="links.csv")
+    with pytest.raises(InputError, match="way back"):
+        oct_pipeline.inspect("february", pseudonym_key="key", out="links.csv")
+    assert len(pd.read_csv("links.csv")) == 3
+
+
 def test_a_moved_archive_keeps_its_ids_and_decisions(key):
     shutil.copy("january/a.vol", "january/copy.vol")
     first = run("january", **key)

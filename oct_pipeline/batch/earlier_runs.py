@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,27 @@ def _refuse_other_methods(out: Path, scans: Collection[IndexedScan]) -> None:
 def failures_that_stay(ids: IdAssigner) -> list[IndexedFailure]:
     """Those of earlier inputs that this run did not name."""
     return [failure for failure in ids.index.failures if not ids.has_left(failure.place)]
+
+
+def changed_rows(before: pd.DataFrame, after: pd.DataFrame, *, dropped: Collection[str]) -> Iterator[str]:
+    """In words, each earlier row that now has another patient, eye, date or images, or whose export no longer reads."""
+    columns = ["scan_id", "source", "image_id", "patient", "eye", "date"]
+    by_id = {row["scan_id"]: row for row in after[columns].to_dict("records")}
+    earlier_ids, dropped = set(before["scan_id"]), set(dropped)
+    new_rows = [row for scan_id, row in by_id.items() if scan_id not in earlier_ids]
+    by_source = {row["source"]: row for row in new_rows}
+    by_images = {(row["source"], row["image_id"]): row for row in new_rows}
+    for old in before[columns].to_dict("records"):
+        source = old["source"]
+        new = by_id.get(old["scan_id"]) or by_images.get((source, old["image_id"])) or by_source.get(source)
+        if new is None:
+            if source not in dropped:
+                yield f"{source}: gives no row any more"
+        elif old["image_id"] not in ("", new["image_id"]):
+            yield f"{source}: replaced by other images"
+        elif names := [name for name in ("patient", "eye", "date") if old[name] != new[name]]:
+            changes = (f"{name} from {old[name] or 'none'} to {new[name] or 'none'}" for name in names)
+            yield f"{source}: {', '.join(changes)}"
 
 
 def drop_scans_without_rows(ids: IdAssigner, *, in_table: Collection[str], failed: Collection[Place]) -> list[str]:

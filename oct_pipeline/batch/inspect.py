@@ -82,8 +82,21 @@ def inspect(
         table["source_pseudonym"] = table["source"].map(pseudonyms.source)
         table["patient_pseudonym"] = table["patient"].map(pseudonyms.patient)
     if out:
+        _keep_earlier_links(Path(out), table)
         write_table(Path(out), table, digits=7)
     return table
+
+
+def _keep_earlier_links(out: Path, table: pd.DataFrame) -> None:
+    """A saved table may be the only way back from its pseudonyms, so it is replaced only by one that holds them all."""
+    if not out.exists() or not has_columns("source_pseudonym")(out):
+        return
+    if out.suffix.lower() == ".parquet":
+        earlier = pd.read_parquet(out)
+    else:
+        earlier = pd.read_csv(out, sep="\t" if out.suffix.lower() == ".tsv" else ",", usecols=["source_pseudonym"])
+    if not set(earlier["source_pseudonym"]) <= set(table.get("source_pseudonym", ())):
+        raise InputError(f"{out} is the way back from other pseudonyms, which would be lost; choose another name")
 
 
 def _skipped(failure: Failure) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class RunResult:
         work: how many series were `segmented`, only `measured`, `resumed` as they were, or `failed`; and how many rows
             of earlier runs were `kept` without being named, or `dropped`.
         dropped: the sources of the dropped rows.
+        changed: in words, each earlier row whose patient, eye, date or images changed, or whose export now fails.
 
     >>> import oct_pipeline as op
     >>> geometry = op.Geometry.raster(bscans=1, ascans=256, axial_um=3.87, lateral_um=11.5, bscan_um=0)
@@ -59,6 +60,7 @@ class RunResult:
     out: Path
     work: Counter[str] = field(default_factory=Counter)
     dropped: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
 
     def _repr_html_(self) -> str:
         shown = self.features[["source", "patient", "eye", "date", "qc", "retina_center_point", "choroid_subfoveal"]]
@@ -176,7 +178,7 @@ def run(
             update.apply_reviews(bar)
         features = update.write_tables()
     failures = failure_table(Failure(failure.place.source, failure.reason) for failure in update.failures)
-    return RunResult(features, failures, out, update.work, tuple(update.dropped))
+    return RunResult(features, failures, out, update.work, tuple(update.dropped), tuple(update.changed))
 
 
 def _first_series(

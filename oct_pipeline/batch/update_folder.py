@@ -48,6 +48,7 @@ class FolderUpdate:
         work: how many series were `segmented`, only `measured`, `resumed` or `failed`, and how many earlier rows were
             `kept` or `dropped`.
         dropped: the sources of the dropped rows.
+        changed: what became of each earlier row that is no longer of the same patient, eye, date and images.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class FolderUpdate:
         self.failures: list[IndexedFailure] = []
         self.work: Counter[str] = Counter()
         self.dropped: list[str] = []
+        self.changed: list[str] = []
         self._job = job
         self._first_series = first_series
         self._drop_others = drop_others
@@ -130,6 +132,7 @@ class FolderUpdate:
         write_features(out, table)
         self.dropped = earlier_runs.drop_scans_without_rows(self._ids, in_table=set(table["scan_id"]), failed=failed)
         index.save(self._job.method)
+        self.changed = list(earlier_runs.changed_rows(self._earlier_table, table, dropped=self.dropped))
         self.work += Counter(kept=len(kept), dropped=len(self.dropped))
         if not self._job.pseudonyms.key:
             write_inputs(out, dict.fromkeys(index.scans[scan_id].place.input for scan_id in table["scan_id"]))

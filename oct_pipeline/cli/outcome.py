@@ -69,6 +69,10 @@ def finish_run(result: RunResult) -> None:
         names = ", ".join(result.dropped[:_MOST_DROPPED_SHOWN])
         more = ", ..." if len(result.dropped) > _MOST_DROPPED_SHOWN else ""
         typer.echo(f"Dropped:  {len(result.dropped)} whose exports are no longer among the inputs ({names}{more})")
+    if result.changed:
+        typer.echo(f"Changed:  {len(result.changed)} of the earlier rows. If that is not meant, check the options")
+        for change in result.changed[:_MOST_FAILURES_SHOWN]:
+            typer.echo(f"          {change}")
     typer.echo(f"Features: {result.out / 'features.csv'}\nReport:   {result.out / 'report.html'}")
     raise typer.Exit(1 if len(failures) else 0)
 
