@@ -24,7 +24,7 @@ def headline_endpoints(row: Mapping[str, Any], anatomy: Anatomy) -> list[Headlin
     solid = dict.fromkeys([*SOLID_LESIONS, *anatomy.lesion_names])
     flat = ("ez_loss", "atrophy")
     if row["bscans"] == 1:
-        thickness = Headline("Central thickness", _value(row, "line_retina_thickness_1mm"), "central 1 mm of the line")
+        thickness = Headline("Central thickness", _value(row, "line_retina_thickness_1mm"), "central 1 mm")
         columns = {name: {f"line_{name}_height_um": "greatest height"} for name in solid}
         columns |= {name: {f"line_{name}_width_um": "width"} for name in flat}
     else:
