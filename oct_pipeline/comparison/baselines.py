@@ -4,6 +4,12 @@ import pandas as pd
 
 from oct_pipeline.tables.ids import patient_key
 
+# A table of these columns alone is sorted many times faster than one with all the features.
+_DECIDING_COLUMNS = [
+    *("scan_id", "source", "patient", "eye", "date", "qc", "review"),
+    *("pattern", "direction", "bscans", "segmentation_confidence"),
+]
+
 
 def eye_keys(table: pd.DataFrame) -> pd.Series:
     """A key for each row's eye. It is missing without an id, an eye or a date, so that the row joins with nothing."""
@@ -31,6 +37,7 @@ def series_of_eye(scans: pd.DataFrame) -> dict[str, list[str]]:
     A baseline is the best scan of the first day among those of one kind: scans of an area, horizontal lines or
     vertical lines. A kind that was first taken at a later visit is itself compared with the eye's first scan.
     """
+    scans = scans[_DECIDING_COLUMNS]
     usable = best_first(scans[why_not_followed(scans) == ""], by=("date",))
     kinds = usable["direction"].where(usable["pattern"] == "line", "area")
     first_of_kind: dict[str, str] = {}

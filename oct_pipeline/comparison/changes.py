@@ -100,9 +100,11 @@ class Pair:
         return bool(abs(cosine) >= np.cos(np.radians(MAX_TURN_DEGREES)))
 
 
-def baseline_values(series: Series) -> dict[str, float]:
+def baseline_values(series: Series) -> Mapping[str, float]:
     """The baseline's features and endpoints on the grid of the series, over all that it covers."""
     baseline = series.baseline
+    if series.center.scan_id == baseline.row["scan_id"]:
+        return baseline.row
     return _measure_on_grid(PlacedMaps(baseline.maps, baseline.stored.geometry), baseline, series.center)
 
 

@@ -1,6 +1,5 @@
 """Finding the turn, shift and scale that lay one picture of vessels on another."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,11 +12,10 @@ from oct_pipeline.comparison.vessel_maps import PIXEL_MM, VesselMap, blurred
 MAX_TURN_DEGREES = 20
 # The search tries every shift at each of these turns and scales, on pixels that are this many times as wide.
 _TURNS = np.radians(np.arange(-MAX_TURN_DEGREES, MAX_TURN_DEGREES + 1, 2))
-_SCALES = (0.965, 1.0, 1.035)
+_SCALES = (1.0, 0.965, 1.035)
 _COARSE = 4
 _MIN_OVERLAP = 0.3
-_CANDIDATES = 3
-_MIN_EVIDENCE = 1.5
+_MIN_EVIDENCE, _SURE_EVIDENCE = 1.5, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +46,15 @@ def match_vessels(baseline: VesselMap, later: VesselMap, *, scales: Sequence[flo
     ]
     coarse = [picture.shrunk(_COARSE) for picture in fine]
     medium = [picture.shrunk(2) for picture in fine]
-    candidates = [_refine(*coarse, start, steps=4) for start in _search(*coarse, scales)]
-    candidates = [_refine(*medium, start, steps=4) for start in candidates]
-    best = max(candidates, key=lambda transform: _match(*medium, transform, blur_mm).evidence)
-    return _match(*fine, _refine(*fine, best, steps=4), blur_mm)
+    matches = []
+    # The scale seldom changes, and a match that leaves no doubt ends the search.
+    for scale in (likely * factor for factor in _SCALES for likely in scales):
+        start = _refine(*coarse, _search(*coarse, scale), steps=4)
+        matches.append(_match(*medium, _refine(*medium, start, steps=4), blur_mm))
+        if matches[-1].evidence >= _SURE_EVIDENCE:
+            break
+    best = max(matches, key=lambda match: match.evidence)
+    return _match(*fine, _refine(*fine, best.to_baseline, steps=3), blur_mm)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +82,8 @@ class _Picture:
         return warp(self.values, pixel_map, output_shape=other.values.shape, order=1, cval=np.nan, clip=False)
 
 
-def _search(baseline: _Picture, later: _Picture, scales: Sequence[float]) -> list[SimilarityTransform]:
-    """The few best transforms on a coarse grid. For each turn and scale, one Fourier transform scores all shifts."""
+def _search(baseline: _Picture, later: _Picture, scale: float) -> SimilarityTransform:
+    """The best transform of this scale on a coarse grid. For each turn, one Fourier transform scores all shifts."""
     size = [fft.next_fast_len(int(0.8 * side), real=True) for side in np.add(baseline.values.shape, later.values.shape)]
 
     def spectrum(values: np.ndarray) -> np.ndarray:
@@ -88,8 +91,8 @@ def _search(baseline: _Picture, later: _Picture, scales: Sequence[float]) -> lis
 
     target, target_area = spectrum(baseline.values), spectrum(np.isfinite(baseline.values))
     found = []
-    for turn, scale, fine_scale in itertools.product(_TURNS, scales, _SCALES):
-        turned = _about(later.center_mm, rotation=turn, scale=scale * fine_scale)
+    for turn in _TURNS:
+        turned = _about(later.center_mm, rotation=turn, scale=scale)
         values = later.laid_on(later, turned)
         overlap = fft.irfft2(target_area * spectrum(np.isfinite(values)).conj(), size)
         products = fft.irfft2(target * spectrum(values).conj(), size)
@@ -100,8 +103,7 @@ def _search(baseline: _Picture, later: _Picture, scales: Sequence[float]) -> lis
         shift_px = peak - np.round((peak - middle) / size) * size
         shift_mm = baseline.to_mm(shift_px[::-1])[0] - later.to_mm.translation
         found.append((scores.max(), turned + SimilarityTransform(translation=shift_mm)))
-    found.sort(key=lambda candidate: -candidate[0])
-    return [transform for _, transform in found[:_CANDIDATES]]
+    return max(found, key=lambda candidate: candidate[0])[1]
 
 
 def _refine(baseline: _Picture, later: _Picture, transform: SimilarityTransform, *, steps: int) -> SimilarityTransform:

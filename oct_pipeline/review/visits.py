@@ -108,7 +108,7 @@ class VisitsScreen:
         for baseline_id, later_ids in series_of_eye(visits).items():
             later = [rows[scan_id] for scan_id in later_ids]
             series = Series(self._out, rows[baseline_id], later, known=self._registrations)
-            first = dict.fromkeys(names, np.nan) | baseline_values(series)
+            first = dict.fromkeys(names, np.nan) | dict(baseline_values(series))
             found[baseline_id] = {name: first[name] for name in names} | {"match": "Baseline"}
             for row in later:
                 change = self._change(series, row)
