@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from phantoms import AXIAL_UM, CENTER_MM, anatomical_mm, banded, ramp_rows, raster, with_lines, write_vol
+from phantoms import AXIAL_UM, CENTER_MM, anatomical_mm, banded, ramp_rows, raster, star, with_lines, write_vol
 from reviewing import reading, stretch
 from typer.testing import CliRunner
 
@@ -279,12 +279,22 @@ def test_the_command_says_what_it_could_not_do(pair, tmp_path):
     assert not list((tmp_path / "c/eyes").iterdir())
 
 
-def test_a_folder_without_a_second_visit_is_refused_and_nothing_is_written(tmp_path):
+def test_results_of_an_earlier_release_are_compared_once_they_are_of_one_eye(tmp_path):
     with zipfile.ZipFile(Path(__file__).parent / "stored/results-v1.zip") as archive:
         archive.extractall(tmp_path)
+    results = next(tmp_path.rglob("features.parquet")).parent
     with pytest.raises(InputError, match="has two scans to compare; most often"):
-        compare(next(tmp_path.rglob("features.parquet")).parent, out=tmp_path / "compared")
+        compare(results, out=tmp_path / "compared")
     assert not (tmp_path / "compared").exists()
+
+    table = pd.read_parquet(results / "features.parquet").copy().assign(patient="p", eye="OD", center="manual")
+    table.assign(date=list(map(day, range(len(table))))).to_parquet(results / "features.parquet")
+    assert set(compare(results, out=tmp_path / "compared").changes["match"]) == {"fovea"}
+
+
+def test_a_radial_scan_and_a_volume_are_compared_with_each_other(tmp_path):
+    row = changes(run(tmp_path, {"star": ramp(star(12), 0), "volume": ramp(raster(13), 1, thicker_um=6)})).iloc[0]
+    assert row[RETINA].tolist() == pytest.approx([6] * 9, abs=0.3)
 
 
 def test_the_visits_screen_shows_the_same_changes(clinic, tmp_path):
