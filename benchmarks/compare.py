@@ -16,7 +16,7 @@ from timing import main, seconds, tables
 import oct_pipeline as op
 from oct_pipeline.anatomy import DEVICE_LINES
 from oct_pipeline.comparison.changes import is_compared
-from oct_pipeline.comparison.normal_range import ControlSums, for_scoring, without_lesions
+from oct_pipeline.comparison.normal_range import ControlSums, for_scoring, tail_factors, without_lesions
 from oct_pipeline.comparison.vessel_maps import localizer_vessels, shadow_vessels
 from oct_pipeline.comparison.vessel_matching import match_vessels
 from oct_pipeline.scan import SPECTRALIS_AXIAL_UM
@@ -123,7 +123,7 @@ def repeats(scratch: Path) -> None:
 
 
 def controls(_: Path) -> None:
-    """Healthy eyes measured on their true surfaces. Each is scored against all the others, and against sets of 20."""
+    """Healthy eyes measured on their true surfaces. Sets of them serve as controls for the rest."""
     geometry, rows = square(bscans=13, ascans=96), []
     for seed in range(200):
         eye = op.SimulatedEye(seed=1000 + seed, eye=("OD", "OS")[seed % 2], fovea_mm=tuple(CENTER_MM))
@@ -131,25 +131,22 @@ def controls(_: Path) -> None:
         surfaces = op.Surfaces(torch.from_numpy(true_rows), torch.ones(true_rows.shape))
         rows.append(op.measure(scan, surfaces, center_mm=CENTER_MM, accepted=True).features)
     table = pd.DataFrame(rows).filter(items=filter(is_compared, rows[0]))
-    values = for_scoring(without_lesions(table).to_numpy(), table.columns)
-    shares = [ControlSums.of(row) for row in values]
-
-    total = sum(shares[1:], shares[0])
-    z_scores = [(total - share).z_scores(row) for share, row in zip(shares, values, strict=True)]
-    z_scores = pd.DataFrame(z_scores, columns=table.columns).dropna(axis=1, how="all")
-    beyond = 100 * (z_scores.abs() > 1.96).sum() / z_scores.count()
-    print(f"{len(values) - 1} controls: {beyond.mean():.1f} % of z-scores lie beyond 1.96, in {len(beyond)} features")
-    for kind in ("thickness_.*_mean", "(mean|min|max|rsap)_.*_mean", "_sd"):
-        print(f"  {kind}: {beyond.filter(regex=f'{kind}$').mean():.1f} %")
-    print(f"  9 features in 10 have {beyond.quantile(0.05):.1f} to {beyond.quantile(0.95):.1f} %")
-
-    rng, percentages = np.random.default_rng(2), []
-    for _ in range(60):
-        order = rng.permutation(len(values))
-        scored = sum((shares[index] for index in order[1:20]), shares[order[0]]).z_scores(values[order[20:]])
-        percentages.append(100 * np.mean(np.abs(scored[np.isfinite(scored)]) > 1.96))
-    low, high = np.percentile(percentages, [5, 95])
-    print(f"20 controls: {np.mean(percentages):.1f} % on average; 9 sets in 10 give {low:.1f} to {high:.1f} %")
+    rng = np.random.default_rng(2)
+    for count in (150, 50, 20):
+        percentages = []
+        for _ in range(20):
+            order = rng.permutation(len(table))
+            chosen = for_scoring(without_lesions(table.iloc[order[:count]]).to_numpy(), table.columns)
+            sums = sum(map(ControlSums.of, chosen[1:]), ControlSums.of(chosen[0]))
+            others = for_scoring(table.iloc[order[count:]].to_numpy(), table.columns)
+            sizes = pd.DataFrame(np.abs(sums.z_scores(others) * tail_factors(chosen)), columns=table.columns)
+            percentages.append(100 * (sizes > 1.96).sum() / sizes.count())
+        beyond = pd.DataFrame(percentages)
+        by_set, of_thickness = beyond.mean(axis=1), beyond.filter(regex="thickness_.*_mean").mean(axis=None)
+        print(
+            f"{count} controls: {by_set.mean():.1f} % of z-scores lie beyond 1.96 "
+            f"({by_set.min():.1f} to {by_set.max():.1f} % by set); {of_thickness:.1f} % of mean thicknesses"
+        )
 
 
 def speed(scratch: Path) -> None:

@@ -188,6 +188,7 @@ def test_a_readers_lines_fovea_and_rejection_count(tmp_path):
     ids, rows = scan_ids(results), ramp_rows(raster(13))
     with reading(results) as reader:
         reader.change(ids["a"], "reject", why="blink")
+        reader.change(ids["b"], "accept")
         reader.change(ids["c"], "center", center_mm=(CENTER_MM + np.array([0.5, 0])).tolist())
         lines = [stretch("bm", bscan, 64, rows=rows[BM, bscan, 64:] + 5) for bscan in range(13)]
         reader.change(ids["c"], "draw", stretches=lines)

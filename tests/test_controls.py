@@ -9,7 +9,7 @@ from scipy import stats
 
 from oct_pipeline import InputError, compare, run
 from oct_pipeline.comparison.controls import Controls
-from oct_pipeline.comparison.normal_range import ControlSums
+from oct_pipeline.comparison.normal_range import ControlSums, tail_factors
 from oct_pipeline.comparison.visit import read_visit
 from oct_pipeline.results.feature_table import read_features
 
@@ -32,6 +32,14 @@ def test_one_healthy_value_in_twenty_lies_beyond_the_limits_however_few_the_cont
     values = rng.normal(300, 20, (count + 1, 20_000)) - 2 * ages[:, None]
     z_scores = summed(values[:-1], ages[:-1]).z_scores(values[-1], 75 if by_age else None)
     assert np.mean(np.abs(z_scores) > 1.96) == pytest.approx(0.05, abs=0.005)
+
+
+@pytest.mark.parametrize("distribution", ["uniform", "normal", "laplace"])
+def test_many_controls_set_the_limits_of_a_feature_that_is_not_normal(distribution):
+    values = getattr(np.random.default_rng(1), distribution)(size=(300, 200))
+    z_scores = summed(values[:100], np.zeros(100)).z_scores(values[100:]) * tail_factors(values[:100])
+    assert np.mean(np.abs(z_scores) > 1.96) == pytest.approx(0.05, abs=0.007)
+    assert (tail_factors(values[:30]) == 1).all()
 
 
 def test_values_that_too_few_controls_have_or_that_do_not_vary_get_no_score():

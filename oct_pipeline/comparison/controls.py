@@ -14,6 +14,7 @@ from oct_pipeline.comparison.normal_range import (
     MIN_CONTROLS,
     ControlSums,
     for_scoring,
+    tail_factors,
     without_lesions,
 )
 from oct_pipeline.comparison.vessel_maps import blurred
@@ -52,6 +53,9 @@ class Controls:
         values = chosen.reindex(columns=self.features).astype(float).groupby(chosen["person"]).first()
         self._values = without_lesions(values)
         self._feature_sums = self._summed(self._control_features)
+        self._tail_factors = {False: self._tails(self.best_scans.index, None)}
+        if self.knows_ageing:
+            self._tail_factors[True] = self._tails(self.ages.index, self.ages.to_numpy())
         self._map_sums = self._summed(self._control_maps)
 
     @property
@@ -69,6 +73,7 @@ class Controls:
         persons = self.best_scans.index if age is None else self.ages.index
         values = for_scoring(np.array([row[name] for name in self.features], float), self.features)
         z_scores = self._z_scores(row, values, self._feature_sums, self._control_features)
+        z_scores *= self._tail_factors[age is not None]
         return {name: row[name] for name in ("scan_id", "source", "patient", "eye", "date", "qc", "age")} | {
             "age_adjusted": age is not None,
             "controls": len(persons) - (self._person(row) in persons),
@@ -136,6 +141,9 @@ class Controls:
             return sums.z_scores(values, age)
         own = ControlSums.of(values_of(person), 0.0 if age is None else self.best_scans["age"][person])
         return (sums - own).z_scores(values, age, least=MIN_CONTROLS - 1)
+
+    def _tails(self, persons: pd.Index, ages: np.ndarray | None) -> np.ndarray:
+        return tail_factors(for_scoring(self._values.loc[persons].to_numpy(), self.features), ages)
 
     def _control_features(self, person: str) -> np.ndarray:
         return for_scoring(self._values.loc[person].to_numpy(), self.features)

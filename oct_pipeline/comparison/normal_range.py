@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import special, stats
 
 MIN_CONTROLS = 20
+# From this many on, two controls lie beyond the limits, and so show where these are.
+_MANY_CONTROLS = 40
 # With less spread in age than this standard deviation, the controls say nothing about ageing.
 MIN_AGE_SD_YEARS = 2.0
 _MOST_ZEROS = 0.1
@@ -71,3 +73,21 @@ class ControlSums:
             z = -special.ndtri(stats.t.sf(np.abs(t), freedom))
         # Beyond about 37 the probability is too small for a float.
         return np.sign(t) * np.minimum(z, np.abs(t))
+
+
+def tail_factors(values: np.ndarray, ages: np.ndarray | None = None) -> np.ndarray:
+    """For the controls' values (control, feature), what to multiply each feature's z-scores by.
+
+    Few features are quite normal. Where there are enough controls to show it, the factor puts 1.96 at the 95th
+    percentile of their own scores, each taken against the others. Elsewhere it is 1.
+    """
+    years = [None] * len(values) if ages is None else ages.tolist()
+    shares = [ControlSums.of(row, age or 0.0) for row, age in zip(values, years, strict=True)]
+    total = sum(shares[1:], shares[0])
+    sizes = np.abs([(total - own).z_scores(row, age) for own, row, age in zip(shares, values, years, strict=True)])
+    factors = np.ones(values.shape[1])
+    has_enough = np.isfinite(sizes).sum(axis=0) >= _MANY_CONTROLS
+    if has_enough.any():
+        limits = np.nanquantile(sizes[:, has_enough], 0.95, axis=0, method="weibull")
+        factors[has_enough] = special.ndtri(0.975) / limits.clip(1, 4)
+    return factors

@@ -32,15 +32,12 @@ Row = Mapping[str, Any]
 class Visit:
     row: Row
     stored: StoredScan
+    settings: Settings
     surfaces: Surfaces
     center_mm: np.ndarray
     """The centre of the scan's own grid."""
     has_current_maps: bool = True
     """False in the moments between a reader's correction and the writing of the scan's new maps."""
-
-    @property
-    def settings(self) -> Settings:
-        return Settings.from_stored(self.stored.provenance["settings"])
 
     @cached_property
     def thickness_maps(self) -> dict[str, Tensor]:
@@ -79,13 +76,14 @@ class Visit:
 def read_visit(folder: Path, row: Row) -> Visit:
     """The scan of a row. Its lines and its centre are as its readers left them."""
     files = scan_files(folder, row["scan_id"])
+    settings = Settings.from_stored(read_provenance(files.result)["settings"])
     if row["review_revision"] and not is_measured_again(folder, row["scan_id"], row["review_revision"]):
         stored = read_result(files.result)
         corrected = replay(folder, stored, read_journal(folder, row["scan_id"]))
         center_mm = stored.center_mm if corrected.center_mm is None else corrected.center_mm
-        return Visit(row, stored, corrected.surfaces, center_mm, has_current_maps=False)
+        return Visit(row, stored, settings, corrected.surfaces, center_mm, has_current_maps=False)
     stored = read_result(files.reviewed if row["review_revision"] else files.result)
-    return Visit(row, stored, stored.segmentation(), stored.center_mm)
+    return Visit(row, stored, settings, stored.segmentation(), stored.center_mm)
 
 
 def check_up_to_date(folder: Path, table: pd.DataFrame) -> None:
