@@ -56,6 +56,8 @@ def test_volumes_follow_brushing_erasing_removing_and_undoing(folder):
         ]:
             assert cause in reader.attempt(scan_id, action, **fields).json()["detail"]
     assert read_result(out / f"reviewed/{scan_id}.h5").segmentation().lesions["exudate"].sum() == 40
+    model, reviewed = (read_result(out / f"{name}/{scan_id}.h5").provenance for name in ("scans", "reviewed"))
+    assert reviewed["settings"] == model["settings"]
     page = (out / f"pages/{scan_id}.html").read_text("utf-8")
     assert all(text in page for text in ("Hard exudate", 'stroke="#ffff00"', 'stroke="#123456"'))
 

@@ -28,6 +28,9 @@ from oct_pipeline.results.scan_file import StoredScan, result_bytes
 from oct_pipeline.results.versions import method_text
 from oct_pipeline.scan import Scan, Surfaces
 
+# What a review can change in a result's provenance, and what names the scan.
+_PROVENANCE_FROM_ROW = ("scan_id", "source", "qc", "qc_reasons", "center", "segmenter", "reflectivity")
+
 
 @dataclass(frozen=True, eq=False)
 class Reviewed:
@@ -113,7 +116,8 @@ def write_reviewed(out: Path, reviewed: Reviewed) -> None:
         files.reviewed.unlink(missing_ok=True)
         return
     before = reviewed.stored.provenance
-    provenance = {name: row.get(name, value) for name, value in before.items() if name != "segmentation_key"}
+    provenance = {name: value for name, value in before.items() if name != "segmentation_key"}
+    provenance |= {name: row[name] for name in _PROVENANCE_FROM_ROW}
     provenance |= {"model_sha256": reviewed.segmentation.model_sha256, "row": row}
     write_file(files.reviewed, result_bytes(scan, surfaces, measurement, provenance))
 
