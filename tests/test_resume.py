@@ -44,7 +44,7 @@ def assert_undisturbed(result, archive):
     pd.testing.assert_frame_equal(result.failures, archive[1].failures)
     for scan_id in result.features["scan_id"]:
         assert read_result(result.out / f"scans/{scan_id}.h5").provenance["scan_id"] == scan_id
-        assert f"id {scan_id}\n" in (result.out / f"pages/{scan_id}.html").read_text("utf-8")
+        assert f"scan {scan_id}\n" in (result.out / f"pages/{scan_id}.html").read_text("utf-8")
     assert not list(result.out.rglob("*.partial"))
 
 
