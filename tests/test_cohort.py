@@ -242,3 +242,12 @@ def test_a_log_is_counted_or_says_why_not():
 def test_an_injection_is_counted_however_the_clinic_marks_it(heading, given, not_given):
     rows = [("a", "OD", 100 * k, text) for k, text in enumerate([given, not_given, given, given, not_given])]
     assert cohort(visits(*rows, columns=(*LOG[:3], heading))).table["injections_12m"].tolist() == [3]
+
+
+@pytest.mark.parametrize("columns", [{"Injection": "Y", "Injected eye": "OD"}, {"Injection": "Eylea OD"}])
+def test_an_injection_repeated_on_both_eyes_rows_counts_for_the_eye_that_it_names(columns):
+    log = visits(*[("a", eye, day, 70) for day in (0, 30, 200, 400) for eye in ("OD", "OS")]).assign(**columns)
+    counts = cohort(log, injected="Eylea OD").table.set_index("eye")["injections_12m"]
+    assert counts.to_dict() == {"OD": 3, "OS": 0}
+    with pytest.raises(InputError, match="no injected row of its own"):
+        cohort(log[log["eye"] == "OS"], injected="Eylea OD")

@@ -15,6 +15,7 @@ from oct_pipeline.cohort.column_values import read_values
 from oct_pipeline.cohort.date_columns import holds_dates, is_birth_date, read_dates
 from oct_pipeline.cohort.describe import describe, is_acuity
 from oct_pipeline.cohort.description import ColumnDescription
+from oct_pipeline.cohort.injected_eye import for_own_eye
 from oct_pipeline.cohort.injections import names_drugs, read_injections
 from oct_pipeline.cohort.key_columns import continues_patient, holds_eyes, read_eyes, read_patients, usual_columns
 from oct_pipeline.errors import InputError
@@ -82,6 +83,9 @@ def tidy(table: ClinicTable, options: TidyOptions) -> TidyTable:
     free = [column for column in others if column not in map(table.find, options.not_keys)]
     possible_keys = _possible_keys(table, free, found)
     injected = _injections(table, found, possible_keys, options) if options.count_injections else None
+    if injection and injected is not None:
+        keys = {key: rows[key] for key in KEYS if key in rows}
+        injected = for_own_eye(table, injected, keys, column=injection, eye_column=found["eye"])
     frame, injected = _row_for_each_eye(pd.DataFrame(rows, index=table.cells.index), injected)
     return TidyTable(table.name, frame, injected, possible_keys)
 
