@@ -39,7 +39,7 @@ def _causes(
     geometry = scan.geometry
     if geometry.bscans == 1:
         pattern = f"^(?!line_).*(_({_SUBFIELD})|_(nl|mm2|volume)_[136]mm|_height_um|_distance_um)"
-        yield pattern, "A line scan has no subfields, areas or volumes."
+        yield pattern, "A line scan has no subfields, en-face areas or volumes."
     if not (scan.device_grid and scan.device_grid.thickness_um):
         yield "^device_|_on_device_grid_", "The export has no thicknesses from the device."
     if scan.eye == "unknown":

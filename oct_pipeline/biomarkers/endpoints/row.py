@@ -64,7 +64,7 @@ def _grid_row(
         return {}
     grid = grid_values(torch.stack(list(used.values())), geometry, center_mm=center_mm, eye=eye)
     means = dict(zip(used, np.where(grid.coverage >= min_coverage, grid.mean, np.nan), strict=True))
-    row = {}
+    row: dict[str, float] = {}
     for name, totals in zip(used, circle_totals(grid, min_coverage=min_coverage), strict=True):
         subject, _, kind = name.rpartition("_")
         if kind == "thickness":
