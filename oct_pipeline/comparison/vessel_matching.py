@@ -41,11 +41,9 @@ class VesselMatch:
 def match_vessels(baseline: VesselMap, later: VesselMap, *, scales: Sequence[float] = (1.0,)) -> VesselMatch:
     """The best match within a few percent of any of `scales`, which multiply the later scan's millimetres."""
     blur_mm = max(baseline.blur_mm, later.blur_mm)
-    fine = [
-        _Picture.of(vessels, extra_blur_mm=np.sqrt(blur_mm**2 - vessels.blur_mm**2)) for vessels in (baseline, later)
-    ]
-    coarse = [picture.shrunk(_COARSE) for picture in fine]
-    medium = [picture.shrunk(2) for picture in fine]
+    fine = _Picture.of(baseline, blur_mm=blur_mm), _Picture.of(later, blur_mm=blur_mm)
+    medium = fine[0].shrunk(2), fine[1].shrunk(2)
+    coarse = fine[0].shrunk(_COARSE), fine[1].shrunk(_COARSE)
     matches = []
     # The scale seldom changes, and a match that leaves no doubt ends the search.
     for scale in (likely * factor for factor in _SCALES for likely in scales):
@@ -64,7 +62,9 @@ class _Picture:
     """From (x, y) indices into `values`."""
 
     @classmethod
-    def of(cls, vessels: VesselMap, *, extra_blur_mm: float) -> "_Picture":
+    def of(cls, vessels: VesselMap, *, blur_mm: float) -> "_Picture":
+        """`blur_mm` includes the blur that the map has already."""
+        extra_blur_mm = np.sqrt(blur_mm**2 - vessels.blur_mm**2)
         values = blurred(vessels.strength, extra_blur_mm) if extra_blur_mm else vessels.strength
         return cls(values, SimilarityTransform(scale=PIXEL_MM, translation=vessels.origin_mm))
 
