@@ -98,3 +98,10 @@ def test_a_lack_of_gpu_memory_halves_the_batch_and_changes_nothing(segmenter, mo
     monkeypatch.setattr(tight.model.network, "scores", one_image_at_most)
     monkeypatch.setattr("oct_pipeline.segmentation.inference.tissue_windows", lambda b: ([0] * len(b), [496] * len(b)))
     torch.testing.assert_close(tight(scan).rows, segmenter(scan).rows, atol=1e-3, rtol=0, equal_nan=True)
+
+
+def test_a_faint_sign_of_a_hole_goes_to_review_with_its_lines_as_they_are():
+    surfaces = segmentation()
+    surfaces.landmarks["hole"][:, 118:138] = 0.2
+    quality = measure(banded(LINE, ramp_rows(LINE)), surfaces).quality
+    assert (quality.verdict, quality.reasons[0].split(",")[0]) == ("review", "macular_hole (suspected")

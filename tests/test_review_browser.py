@@ -213,6 +213,21 @@ def test_a_slow_double_click_accepts_one_scan_and_undo_takes_that_back(visits, n
     assert steps(reader, first) == [("Ann", "draw", False)]
 
 
+def test_a_note_begun_while_an_acceptance_is_being_saved_stays_with_its_scan(visits, new_tab):
+    reader, (_, weak, _) = visits
+    page, held = new_tab(reader.address), []
+    page.route("**/changes", lambda route: held.append(route), times=1)
+    page.keyboard.press("a")
+    page.keyboard.press("t")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(page.locator("#toast")).to_contain_text("Accepted")
+    answer(page, "seen late")
+    expect(page.locator("#history li").first).to_contain_text("seen late")
+    assert [step[1] for step in steps(reader, weak)] == ["accept", "note"]
+
+
 def test_clicked_points_outlast_a_slip_an_arrow_key_and_accept(visits, new_tab):
     reader, (_, scan_id, _) = visits
     page = press(at_center(new_tab(reader.address)), "d", "6")

@@ -12,11 +12,13 @@ MIN_RETINA_SHARE = 0.4
 FAIL_CONFIDENCE = 0.5
 # An A-scan is doubtful under this confidence, and a scan needs review when this share of them is.
 DOUBTFUL_CONFIDENCE = 0.5
-REVIEW_DOUBTFUL_SHARE = 0.05
+REVIEW_DOUBTFUL_SHARE = 0.15
 # Most features come from within this distance of the centre, so a small part of a volume can spoil them there.
 CORE_MM = 1.5
-REVIEW_CORE_SHARE = 0.1
+REVIEW_CORE_SHARE = 0.15
 REVIEW_LAYER_SHARE = 0.25
+# A hole that is very wide, or still has a roof, gets a faint answer from the model; other eyes seldom get this much.
+SUSPECTED_HOLE = 0.1
 MIN_RETINA_UM, MAX_RETINA_UM = 150, 700
 
 
@@ -63,6 +65,8 @@ def check_segmentation(scan: Scan, surfaces: Surfaces, center_mm: np.ndarray) ->
     concerns = []
     if (hole_um := hole_width_um(surfaces, scan.geometry)) > 0:
         concerns.append(f"macular_hole ({hole_um:.0f} um wide)")
+    elif "hole" in surfaces.landmarks and surfaces.landmarks["hole"].max() > SUSPECTED_HOLE:
+        concerns.append("macular_hole (suspected, and the lines may run across it)")
     if not MIN_RETINA_UM < median_um < MAX_RETINA_UM:
         concerns.append(f"unusual_thickness (median {median_um:.0f} um)")
     if doubtful > REVIEW_DOUBTFUL_SHARE:

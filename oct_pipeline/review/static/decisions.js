@@ -59,6 +59,8 @@ function decide(change, done) {
   deciding = submit(change).then((scan) => {
     deciding = null;
     if (scan?.row.scan_id !== state.scanId) return;
+    // The reader has begun a note on this scan meanwhile, so it stays.
+    if (document.querySelector("dialog[open]")) return tell(`${done} ${scan.row.source}.`);
     const moved = moveInQueue(1, { undecided: true, justDecided: state.scanId });
     tell(`${done} ${scan.row.source}. ${moved ? "Z takes that back." : "No undecided scan is left in this list."}`);
   });
