@@ -86,10 +86,20 @@ def erase_lettering(grey: np.ndarray, valid: np.ndarray) -> None:
 
 
 def _erase_beyond_white_rows(image: np.ndarray, real: np.ndarray) -> None:
-    """A white header or footer is padding, with whatever is written on it."""
-    stretches, count = ndimage.label((real & (image < _WHITE)).any(axis=1))
-    if count > 1:
-        beyond = stretches != np.bincount(stretches)[1:].argmax() + 1
+    """A white header or footer is padding, with whatever is written on it. A saturated band of retina is not one."""
+    is_shaded = real & (image < _WHITE)
+    stretches, count = ndimage.label(is_shaded.any(axis=1))
+    if count < 2:
+        return
+    unbroken_by_padding, _ = ndimage.label(real.any(axis=1))
+    largest = stretches == np.bincount(stretches)[1:].argmax() + 1
+    kept = largest.copy()
+    for number in range(1, count + 1):
+        rows = stretches == number
+        if is_shaded[rows].mean() > 0.5 and unbroken_by_padding[rows][0] == unbroken_by_padding[largest][0]:
+            kept |= rows
+    first, last = np.flatnonzero(kept)[[0, -1]]
+    for beyond in (np.s_[:first], np.s_[last + 1 :]):
         image[beyond] = 0
         real[beyond] = False
 
