@@ -121,6 +121,8 @@ _LESION_TABLE = (
 # Places that a network can point out A-scan by A-scan, with their words.
 LANDMARKS = {"fovea": "Fovea", "hole": "Full-thickness macular hole", "disc": "Optic disc"}
 
+# Endpoints that are computed rather than labelled. A lesion of such a name would share their columns.
+_ENDPOINT_NAMES = ("drusen_ped", "ez_loss", "hypertransmission", "atrophy")
 _COLORS_FOR_NEW_ROWS = ("#e6beff", "#aaffc3", "#fabed4", "#bfef45", "#ffd8b1", "#9ad0ec")
 
 
@@ -210,7 +212,7 @@ class Anatomy:
 
     def _check_new_row(self, name: str, color: str, *, bounds: Iterable[str]) -> None:
         _check_name_and_color(name, color or _COLORS_FOR_NEW_ROWS[0])
-        if name in (*self.names, *LANDMARKS, *(layer.name for layer in _LAYER_TABLE)):
+        if name in (*self.names, *LANDMARKS, *_ENDPOINT_NAMES, *(layer.name for layer in _LAYER_TABLE)):
             raise InputError(f'the name "{name}" is taken; choose another')
         for bound in bounds:
             if bound not in self.surface_names:

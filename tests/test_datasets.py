@@ -39,6 +39,7 @@ def test_labels_read_back_with_their_gaps(tmp_path):
         ("labels.csv", "image,patient,axial_um,lateral_um,hole\na/0.png,a,3.9,11,9", "span of A-scans"),
         ("anatomy.csv", "name,kind\nspot,stain", "line 2.*surface or lesion"),
         ("anatomy.csv", "name,kind,under\nilm,surface,opl", "is taken"),
+        ("anatomy.csv", "name,kind\natrophy,lesion", "is taken"),
         ("anatomy.csv", "name,kind,under,above\nspot,lesion,bm,ilm", "first must be above"),
     ],
 )
