@@ -17,6 +17,7 @@ from oct_pipeline.biomarkers.maps import Projected, project, retinal_thickness
 from oct_pipeline.biomarkers.quality import Quality, judge
 from oct_pipeline.biomarkers.settings import Center, Settings
 from oct_pipeline.columns import CENTRAL_SUBFIELDS
+from oct_pipeline.endpoint_columns import DEVICE_COLUMNS
 from oct_pipeline.errors import InputError
 from oct_pipeline.scan import Scan, Surfaces
 
@@ -32,7 +33,8 @@ class Measurement:
         center: what the grid is centred on, after any fall-back.
         center_mm: that centre, in the millimetres of `Geometry`.
         quality: the `verdict` (pass, review or fail) and its `reasons`.
-        features: the row of features by column; all NaN if the scan failed.
+        features: the row of features by column; all NaN if the scan failed. The device's own thicknesses are
+            here only if the export has them.
         reflectivity: the method behind the intensities. Rows that differ in it are not comparable.
         endpoint_maps: the map (bscan, ascan) of each endpoint: `{lesion}_height` and `{layer}_thickness` in microns,
             and `{lesion}_extent` as 0 or 1.
@@ -110,6 +112,8 @@ def measure(
         missing = ""
     else:
         missing = missing_reasons(features, scan, surfaces, center_mm=center_mm, min_coverage=coverage)
+    if not (scan.device_grid and scan.device_grid.thickness_um):
+        features = {name: value for name, value in features.items() if name not in DEVICE_COLUMNS}
     method = settings.reflectivity_method(scan.grey_curve)
     return Measurement(
         projection.maps, retina_um, fovea, center, center_mm, quality, features, method, endpoints, missing

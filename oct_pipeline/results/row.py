@@ -1,10 +1,12 @@
 """One scan's row of the feature table."""
 
 import dataclasses
+import math
 from typing import Any
 
 from oct_pipeline.biomarkers.measurement import Measurement
 from oct_pipeline.biomarkers.settings import Settings
+from oct_pipeline.endpoint_columns import DEVICE_COLUMNS
 from oct_pipeline.results.feature_table import UNREVIEWED
 from oct_pipeline.results.versions import settings_text
 from oct_pipeline.scan import Scan
@@ -27,6 +29,7 @@ def scan_row(
         "qc": measurement.quality.verdict,
         "qc_reasons": "; ".join(measurement.quality.reasons),
         **measurement.features,
+        **{name: measurement.features.get(name, math.nan) for name in DEVICE_COLUMNS},
         "missing_reasons": measurement.missing_reasons,
         **describe(scan),
         "segmentation_confidence": measurement.quality.confidence,
