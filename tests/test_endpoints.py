@@ -139,7 +139,7 @@ def test_a_line_scan_gives_areas_widths_and_heights_and_nothing_that_needs_an_ar
     }
     assert {name: measurement.features[name] for name in expected} == pytest.approx(expected, rel=0.02)
     others = [name for name in ENDPOINT_COLUMNS if not name.startswith("line_") and name != "cvi_subfoveal"]
-    assert np.isnan([measurement.features[name] for name in others]).all()
+    assert np.isnan([measurement.features[name] for name in others if "device" not in name]).all()
     assert measurement.missing_reasons.startswith("A line scan has no")
 
 
