@@ -1,4 +1,4 @@
-"""Our own code against the library for the same job: python benchmarks/libraries.py [shapley] [trees]
+"""Our own code against the library for the same job: python benchmarks/libraries.py [shapley] [trees] [csv]
 
 We keep our own only where it is at least three times as fast in work that a user waits for. All times are CPU seconds
 on one thread.
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from timing import main, seconds
 
 from oct_pipeline import OCT270, TunedClassifier, simulated_table
+from oct_pipeline.files import write_csv
 from oct_pipeline.studies.classify.metrics import log_odds
 from oct_pipeline.studies.estimators import trees as own_trees
 
@@ -98,5 +99,13 @@ def trees(scratch: Path) -> None:
                 show(f"{name}, {count} trees on {rows} x {width}", ours, theirs)
 
 
+def csv(scratch: Path) -> None:
+    """Against pandas. Arrow's own writer is faster than either, but puts quotes around all text."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(200, 50, (5000, 500))).rename(columns=str).assign(id="s1")
+    ours = seconds(partial(write_csv, scratch / "ours.csv", table))
+    theirs = seconds(partial(table.to_csv, scratch / "theirs.csv", index=False, float_format="%.7g"))
+    show("CSV of 5000 x 500", ours, theirs)
+
+
 if __name__ == "__main__":
-    main({"shapley": shapley, "trees": trees})
+    main({"shapley": shapley, "trees": trees, "csv": csv})
